@@ -1,0 +1,180 @@
+"""The three features of Mitchell et al. (2025), in one pass over the 0.5 km counts."""
+
+import math
+
+import numpy as np
+
+from stormlens.kernels.calibration import linear
+from stormlens.kernels.geometry import FINE
+from stormlens.kernels.illumination import IN_VIEW, LOW_SUN
+from stormlens.kernels.jit import NAN, ONE, ZERO, Array, Real, kernel, scalar
+
+FEATURES = ("brightness", "cool_contrast", "temperature")
+DARKEST = -0.0014044149232572435
+BRIGHTEST = 2.3596193272540766
+COOL_K = np.float32(250)
+
+WHITE = np.float32(255)
+GREY_GAIN = np.float32(255 / (BRIGHTEST - DARKEST))
+GREY_BIAS = np.float32(-255 * DARKEST / (BRIGHTEST - DARKEST))
+PER_PAIR = np.float32(1 / 42)
+PER_LOG_CONTRAST = np.float32(1 / 7.052267824115893)
+REACH = 4  # of the 9x9 mean, from its centre
+PER_WINDOW_PIXEL = np.float32(1 / 81)
+FINE_CENTRES = tuple(np.float32((pixel + 0.5) / FINE) for pixel in range(FINE))
+KEPT_ROWS = 3 * FINE
+
+
+@scalar
+def between(first: Real, second: Real, share: Real) -> Real:
+    return first + (second - first) * share
+
+
+@scalar
+def grey(reflectance: Real, secant: Real) -> Real:
+    """Sun-corrected reflectance on the paper's scale of 0 to 255; NaN stays NaN."""
+    value = reflectance * secant * GREY_GAIN + GREY_BIAS
+    value = ZERO if value < ZERO else value
+    return WHITE if value > WHITE else value
+
+
+@scalar
+def _square(value: Real) -> Real:
+    return value * value
+
+
+@scalar
+def _levels(rows: Array, column: int) -> tuple[Real, Real, Real, Real]:
+    return (
+        np.floor(rows[0, column]),
+        np.floor(rows[1, column]),
+        np.floor(rows[2, column]),
+        np.floor(rows[3, column]),
+    )
+
+
+@scalar
+def _down(a: tuple[Real, ...]) -> Real:
+    return _square(a[0] - a[1]) + _square(a[1] - a[2]) + _square(a[2] - a[3])
+
+
+@scalar
+def _across(a: tuple[Real, ...], b: tuple[Real, ...]) -> Real:
+    level = _square(a[0] - b[0]) + _square(a[1] - b[1]) + _square(a[2] - b[2])
+    falling = _square(a[0] - b[1]) + _square(a[1] - b[2]) + _square(a[2] - b[3])
+    rising = _square(a[1] - b[0]) + _square(a[2] - b[1]) + _square(a[3] - b[2])
+    return (level + _square(a[3] - b[3])) + (falling + rising)
+
+
+@scalar
+def squared_differences(rows: Array, left: int) -> Real:
+    """Sum over the 42 neighbour pairs of a 4x4 tile: its co-occurrence contrast, with no matrix."""
+    a, b = _levels(rows, left), _levels(rows, left + 1)
+    c, d = _levels(rows, left + 2), _levels(rows, left + 3)
+    down = (_down(a) + _down(b)) + (_down(c) + _down(d))
+    return down + (_across(a, b) + _across(b, c) + _across(c, d))
+
+
+@scalar
+def cool_contrast(differences: Real, kelvin: Real) -> Real:
+    if math.isnan(differences + kelvin):
+        return NAN
+    if kelvin > COOL_K:
+        return ZERO
+    return min(math.log(ONE + differences * PER_PAIR) * PER_LOG_CONTRAST, ONE)
+
+
+@scalar
+def mirrored(position: int, size: int) -> int:
+    """Reflect at the edges without repeating the edge pixel."""
+    folded = abs(position) % (2 * size - 2)
+    return min(folded, 2 * size - 2 - folded)
+
+
+@kernel
+def _refine(corners: Array, fine: Array) -> None:
+    for column in range(corners.size - 1):
+        for part in range(FINE):
+            fine[FINE * column + part] = between(
+                corners[column], corners[column + 1], FINE_CENTRES[part]
+            )
+
+
+@kernel
+def _grey_rows(counts: Array, calibration: Array, top: Array, bottom: Array, rows: Array) -> None:
+    gain, bias = calibration[0], calibration[1]
+    for part in range(FINE):
+        source, target, share = counts[part], rows[part], FINE_CENTRES[part]
+        for column in range(source.size):
+            secant = between(top[column], bottom[column], share)
+            target[column] = grey(linear(source[column], gain, bias), secant)
+
+
+@kernel
+def _brightness_row(kept: Array, centre: int, height: int, sums: Array, result: Array) -> None:
+    width = kept.shape[1]
+    inner = sums[REACH : REACH + width]
+    inner[:] = ZERO
+    for first in range(centre - REACH, centre + REACH, 3):
+        a = kept[mirrored(first, height) % KEPT_ROWS]
+        b = kept[mirrored(first + 1, height) % KEPT_ROWS]
+        c = kept[mirrored(first + 2, height) % KEPT_ROWS]
+        for column in range(width):
+            inner[column] += a[column] + b[column] + c[column]
+    for step in range(1, REACH + 1):
+        sums[REACH - step] = inner[mirrored(-step, width)]
+        sums[REACH + width - 1 + step] = inner[mirrored(width - 1 + step, width)]
+    for column in range(result.size):
+        total = ZERO
+        for step in range(2 * REACH + 1):
+            total += sums[FINE * column + step]
+        result[column] = total * PER_WINDOW_PIXEL
+
+
+@kernel
+def _contrast_row(rows: Array, kelvin: Array, result: Array) -> None:
+    for column in range(result.size):
+        result[column] = squared_differences(rows, FINE * column)
+    for column in range(result.size):
+        result[column] = cool_contrast(result[column], kelvin[column])
+
+
+@kernel
+def _mask_row(view: Array, brightness: Array, contrast: Array, kelvin: Array) -> None:
+    for column in range(view.size):
+        lit = ZERO if view[column] == IN_VIEW else NAN
+        brightness[column] += lit
+        contrast[column] += lit
+        kelvin[column] += ZERO if view[column] <= LOW_SUN else NAN
+
+
+@kernel
+def paper_features(
+    visible: Array, calibration: Array, secant: Array, view: Array, kelvin: Array
+) -> tuple[Array, Array, Array]:
+    """Brightness, cool_contrast and temperature over (scene, y, x). `kelvin` is masked in place.
+
+    Each count is read once. Only twelve rows of grey values exist at a time, so they stay in
+    cache, and every inner loop runs along a row, so it vectorises.
+    """
+    scenes, height, width = kelvin.shape
+    brightness, contrast = np.empty_like(kelvin), np.empty_like(kelvin)
+    kept = np.empty((KEPT_ROWS, FINE * width), np.float32)
+    bands = kept.reshape(3, FINE, FINE * width)
+    edges = np.empty((2, FINE * width), np.float32)
+    sums = np.empty(FINE * width + 2 * REACH, np.float32)
+    for scene in range(scenes):
+        counts = visible[scene].reshape(height, FINE, FINE * width)
+        _refine(secant[scene, 0], edges[0])
+        for ahead in range(height + 1):
+            if ahead < height:
+                top, bottom = edges[ahead % 2], edges[1 - ahead % 2]
+                _refine(secant[scene, ahead + 1], bottom)
+                _grey_rows(counts[ahead], calibration[scene], top, bottom, bands[ahead % 3])
+            if ahead > 0:  # the 9x9 mean reaches one fine row into the next band
+                row = ahead - 1
+                here = (scene, row)
+                _brightness_row(kept, FINE * row, FINE * height, sums, brightness[here])
+                _contrast_row(bands[row % 3], kelvin[here], contrast[here])
+                _mask_row(view[here], brightness[here], contrast[here], kelvin[here])
+    return brightness, contrast, kelvin

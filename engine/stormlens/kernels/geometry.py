@@ -1,0 +1,68 @@
+"""Where the ABI's fixed grid meets the Earth (GOES-R Product User Guide, sweep axis x).
+
+Vectors are Earth-centred, in units of the satellite's distance from the centre. Their axes point
+to the satellite, to the east and to the north.
+"""
+
+import math
+
+import numpy as np
+
+from stormlens.kernels.jit import ONE, Array, Real, kernel, scalar
+
+SATELLITE_HEIGHT_M = 35_786_023.0
+EQUATORIAL_RADIUS_M = 6_378_137.0
+POLAR_RADIUS_M = 6_356_752.31414
+ORBIT_RADIUS_M = SATELLITE_HEIGHT_M + EQUATORIAL_RADIUS_M
+PIXEL_RAD = 56e-6
+FINE = 4  # 0.5 km pixels along one side of a 2 km pixel
+
+
+@scalar
+def ellipsoid(height_m: float) -> tuple[float, float]:
+    """Squared equatorial radius and squared axis ratio of the surface at this height."""
+    equatorial, polar = EQUATORIAL_RADIUS_M + height_m, POLAR_RADIUS_M + height_m
+    return (equatorial / ORBIT_RADIUS_M) ** 2, (equatorial / polar) ** 2
+
+
+@scalar
+def surface_point(
+    sin_x: Real, cos_x: Real, sin_y: Real, cos_y: Real, radius2: Real, ratio2: Real
+) -> tuple[Real, Real, Real]:
+    """Where a line of sight first meets the ellipsoid; NaN in space."""
+    inward, north = cos_x * cos_y, cos_x * sin_y
+    stretch = ONE + (ratio2 - ONE) * north * north
+    # Arranged so that no two numbers near 1 are subtracted, which float32 could not afford.
+    discriminant = stretch * radius2 - (sin_x * sin_x + ratio2 * north * north)
+    distance = (inward - np.sqrt(discriminant)) / stretch
+    return ONE - distance * inward, distance * sin_x, distance * north
+
+
+@kernel
+def latitude_longitude(
+    x_rad: Array, y_rad: Array, projection_longitude: float, height_m: float
+) -> tuple[Array, Array]:
+    """Degrees north and east, over (y, x), of the ground under what is seen at `height_m`."""
+    radius2, ratio2 = ellipsoid(height_m)
+    sin_x, cos_x = np.sin(x_rad), np.cos(x_rad)
+    latitude = np.empty((y_rad.size, x_rad.size))
+    longitude = np.empty_like(latitude)
+    for row in range(y_rad.size):
+        sin_y, cos_y = math.sin(y_rad[row]), math.cos(y_rad[row])
+        for column in range(x_rad.size):
+            out, east, north = surface_point(
+                sin_x[column], cos_x[column], sin_y, cos_y, radius2, ratio2
+            )
+            across = math.sqrt(out * out + east * east)
+            latitude[row, column] = math.degrees(math.atan(ratio2 * north / across))
+            degrees = projection_longitude + math.degrees(math.atan(east / out))
+            longitude[row, column] = degrees - 360 * np.floor((degrees + 180) / 360)
+    return latitude, longitude
+
+
+def scan_angles(x_origin: Real, y_origin: Real, rows: Array, columns: Array) -> tuple[Array, Array]:
+    """Scan angles of (possibly fractional) pixel numbers, from the centre of pixel (0, 0)."""
+    return (
+        np.add.outer(x_origin, columns * PIXEL_RAD),
+        np.subtract.outer(y_origin, rows * PIXEL_RAD),
+    )

@@ -1,0 +1,179 @@
+"""What each command can be told. Flags and Python keywords both come from these models."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from stormlens.errors import UsageError
+
+SECTOR_NAME = r"G\d\d-(?:M1|M2|C|F)"
+MAX_VISIBLE_ZENITH_DEG = 80.0
+
+
+def _iso_time(value: Any) -> Any:
+    """Only ISO 8601: pydantic alone would read 20190728 as seconds since 1970."""
+    try:
+        return value if isinstance(value, date | None) else datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("write a time as 2019-07-28 or 2019-07-28T11:47") from None
+
+
+def _in_utc(value: datetime) -> datetime:
+    return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def _comma_separated(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _valid_box(box: tuple[float, ...]) -> tuple[float, ...]:
+    if len(box) != 4 or not -90 <= box[1] < box[3] <= 90 or max(map(abs, box)) > 360:
+        raise ValueError("give WEST,SOUTH,EAST,NORTH in degrees, with south below north")
+    if box[0] == box[2]:
+        raise ValueError("west and east are the same")
+    return box
+
+
+def _valid_sector(name: str) -> str:
+    if not re.fullmatch(SECTOR_NAME, name.upper()):
+        raise ValueError("name a sector like G16-M1, G16-C or G16-F")
+    return name.upper()
+
+
+Time = Annotated[datetime, BeforeValidator(_iso_time), AfterValidator(_in_utc)]
+Box = Annotated[tuple[float, ...], BeforeValidator(_comma_separated), AfterValidator(_valid_box)]
+Flags = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=255)], ...],
+    BeforeValidator(_comma_separated),
+    AfterValidator(lambda flags: tuple(sorted(set(flags)))),
+    Field(min_length=1),
+]
+Zenith = Annotated[float, Field(gt=0, le=MAX_VISIBLE_ZENITH_DEG)]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+class Compute(Frozen):
+    workers: int | None = Field(None, ge=1, le=1024)
+    """Threads on this machine. Default: one a core."""
+    scheduler: str | None = None
+    """Address or scheduler file of a Dask cluster to run on instead."""
+    device: Literal["cpu", "gpu"] = "cpu"
+    """Where kernels run. This release has CPU kernels only."""
+
+
+class Run(Compute):
+    """The settings of every command that goes through scenes."""
+
+    start: Time | None = None
+    """First time to take, UTC."""
+    end: Time | None = None
+    """Time to stop before, UTC."""
+    every: float | None = Field(None, ge=0.01, le=1e7)
+    """Take one scene of a sector in so many minutes."""
+    bbox: Box | None = None
+    """WEST,SOUTH,EAST,NORTH in degrees."""
+    sector: Annotated[str, AfterValidator(_valid_sector)] | None = None
+    """Take one sector only, such as G16-M1."""
+    batch_scenes: int | None = Field(None, ge=1, le=4096)
+    """Scenes in a task. Changes speed and memory, never results."""
+    tile_size: int = Field(2048, ge=1)
+    """Side in 2 km pixels of the tiles that a large scene is worked in."""
+
+    @model_validator(mode="after")
+    def _window_is_not_empty(self) -> Self:
+        if self.start and self.end and self.start >= self.end:
+            raise ValueError("start must come before end, which is exclusive")
+        return self
+
+
+class Write(Run):
+    """The settings of every command that makes a store."""
+
+    chunk_size: int | None = Field(None, ge=1)
+    """Side in 2 km pixels of a new sector's chunks."""
+    chunk_scenes: int | None = Field(None, ge=1, le=4096)
+    """Scenes in a chunk of a new sector."""
+
+
+class IngestMrms(Run):
+    cloud_height: float = Field(10.0, ge=0, le=25)
+    """Cloud-top height in km for the parallax correction; 0 turns it off."""
+    flags: Flags = (6, 7, 96)
+    """PrecipFlag values that count as convection."""
+    replace: bool = False
+    """Drop the store's labels first, to label it with other settings."""
+
+
+class Detect(Write):
+    max_zenith: Zenith = 65.0
+    """A model assesses pixels up to this solar zenith angle, in degrees."""
+    threshold: float | None = Field(None, gt=0, lt=1)
+    """Probability above which a pixel is detected. Default: the model's own."""
+
+
+class Verify(Run):
+    mask_warm_labels: bool = False
+    """Set labels to 0 where channel 13 is above 250 K, as the paper does. It hides misses."""
+
+
+class Train(Verify):
+    max_zenith: Zenith = 65.0
+    """Learn from pixels up to this solar zenith angle, in degrees."""
+    validation_share: float = Field(0.2, gt=0, lt=1)
+    """Share of the days that picks the threshold."""
+    test_share: float = Field(0.2, ge=0, lt=1)
+    """Share of the days that is left unseen, for verification."""
+    validate_from: Time | None = None
+    """Instead of shares: fit on the days before this date, and validate on the rest."""
+    sample_size: int = Field(300_000, ge=300, le=50_000_000)
+    """Most pixels to fit on."""
+    bags: int = Field(8, ge=1, le=100)
+    """Boosting runs to average (interpret's outer_bags)."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Seeds the split, the sample and the fit."""
+
+    @model_validator(mode="after")
+    def _days_are_left(self) -> Self:
+        if self.validation_share + self.test_share >= 1:
+            raise ValueError("the validation and test shares leave no day to fit on")
+        return self
+
+
+Settings = TypeVar("Settings", bound=Frozen)
+
+
+def parse(model: type[Settings], given: Mapping[str, Any]) -> Settings:
+    """Validate settings, and word the first mistake as one line."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        mistake = error.errors()[0]
+    message = mistake["msg"].removeprefix("Value error, ")
+    if not mistake["loc"]:
+        raise UsageError(f"{message}.")
+    name = str(mistake["loc"][0])
+    if mistake["type"] == "extra_forbidden":
+        nearest = difflib.get_close_matches(name, model.model_fields, n=1, cutoff=0)[0]
+        raise UsageError(f"There is no setting {name}. Did you mean {nearest}?")
+    raise UsageError(f"{name} cannot be {given[name]!r}: {message[0].lower()}{message[1:]}.")
