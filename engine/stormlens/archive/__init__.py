@@ -1,0 +1,1 @@
+"""Stores: plain Zarr v3, with an index that says which scenes are whole."""

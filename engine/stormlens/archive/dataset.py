@@ -1,0 +1,139 @@
+"""A store as a lazy xarray Dataset in physical units."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask.array
+import numpy as np
+import xarray
+
+from stormlens.archive import metadata
+from stormlens.archive.index import Index
+from stormlens.archive.scenes import Scenes, stored_scenes
+from stormlens.archive.schema import POSITION, positions
+from stormlens.archive.sector import Sector
+from stormlens.archive.storage import PathLike
+from stormlens.archive.store import open_store
+from stormlens.archive.window import Window
+from stormlens.kernels.geometry import FINE, latitude_longitude
+from stormlens.kernels.jit import Array
+
+CHUNKS_ALONG_BLOCK = 4
+Reader = Callable[[Scenes, Window], Array]
+FROM_COUNTS: dict[str, tuple[str, Reader, int, dict[str, str]]] = {
+    "visible_counts": (
+        "reflectance",
+        Scenes.reflectance,
+        FINE,
+        {"long_name": "channel 2 reflectance factor, not sun-corrected", "units": "1"},
+    ),
+    "infrared_counts": (
+        "temperature",
+        Scenes.temperature,
+        1,
+        {"standard_name": "toa_brightness_temperature", "units": "K"},
+    ),
+}
+
+
+def open(store: PathLike, sector: str | None = None) -> xarray.Dataset:
+    """Open an archive, features or detections store: lazy, sorted by time, in physical units.
+
+    `sector`, such as "G16-M1", is needed only where the store holds several.
+    """
+    opened = open_store(store)
+    index = opened.index(sector)
+    slots = index.current()
+    lazy = partial(_lazy, index.sector, index.length, slots, index.column("layers")[slots])
+    variables = {}
+    for name, (_, variable) in opened.schema.variables.items():
+        if name in FROM_COUNTS:
+            physical, reader, zoom, about = FROM_COUNTS[name]
+            variables[physical] = lazy(reader, zoom, "float32", about)
+        elif not variable.zero_unless:
+            about = {k: v for k, v in variable.attributes.items() if k != "scale_factor"}
+            reader = partial(
+                _unpacked, name, variable.fill, variable.attributes.get("scale_factor")
+            )
+            variables[name] = lazy(reader, variable.zoom, "float32", about)
+    for data in variables.values():
+        data.attrs["grid_mapping"] = "projection"
+
+    longitude = opened.manifest.sectors[index.sector.name].projection_longitude
+    coordinates: dict[str, Any] = {
+        "time": index.column("time")[slots].astype("datetime64[ms]").astype("datetime64[ns]"),
+        "projection": ((), 0, metadata.projection(longitude)),
+        **{c.name: ("time", index.column(c.name)[slots], dict(c.attributes)) for c in POSITION},
+    }
+    for axis, (name, units) in enumerate((("latitude", "north"), ("longitude", "east"))):
+        about = {"standard_name": name, "units": f"degrees_{units}"}
+        coordinates[name] = lazy(partial(_degrees, axis), 1, "float64", about)
+    attributes = metadata.global_attributes(opened.manifest) | {"sector": index.sector.name}
+    settings = opened.manifest.settings | opened.manifest.label_settings
+    attributes |= {name: value for name, value in settings.items() if value is not None}
+    attributes["synthetic"] = int(opened.manifest.synthetic)
+    return xarray.Dataset(variables, coordinates, attributes)
+
+
+def _unpacked(name: str, fill: float, scale: float | None, scenes: Scenes, window: Window) -> Array:
+    stored = scenes.read([name], window)[name]
+    values = (stored * scale if scale else stored).astype(np.float32)
+    values[stored == fill] = np.nan
+    return values
+
+
+def _degrees(axis: int, scenes: Scenes, window: Window) -> Array:
+    places, which = np.unique(positions(scenes.rows), axis=0, return_inverse=True)
+    grids = [latitude_longitude(*window.angles(x, y), east, 0.0)[axis] for x, y, east in places]
+    return np.stack(grids)[which.ravel()]
+
+
+@dataclass(frozen=True)
+class _LazyPixels:
+    """What Dask slices. Each block reads its own index rows, so that opening reads few."""
+
+    sector: Sector
+    length: int
+    slots: Array
+    layers: Array  # as they were on opening
+    reader: Reader
+    zoom: int
+    dtype: np.dtype[Any]
+    ndim = 3
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.slots), *(side * self.zoom for side in self.sector.shape))
+
+    def block(self, key: tuple[slice, slice, slice]) -> Array:
+        time, y, x = key
+        slots = self.slots[time]
+        rows = Index(self.sector, self.length).rows(slots)
+        rows["layers"] = self.layers[time]
+        window = Window(*(edge // self.zoom for edge in (y.start, y.stop, x.start, x.stop)))
+        return self.reader(stored_scenes(self.sector, slots, rows), window)
+
+
+def _lazy(
+    sector: Sector,
+    length: int,
+    slots: Array,
+    layers: Array,
+    reader: Reader,
+    zoom: int,
+    dtype: str,
+    attributes: dict[str, Any],
+) -> xarray.Variable:
+    pixels = _LazyPixels(sector, length, slots, layers, reader, zoom, np.dtype(dtype))
+    sides = (side * zoom * CHUNKS_ALONG_BLOCK for side in sector.chunk[1:])
+    data = dask.array.from_array(
+        pixels,
+        chunks=(sector.chunk[0], *sides),
+        name=f"stormlens-{uuid.uuid4().hex}",
+        getitem=_LazyPixels.block,
+        meta=np.empty((0, 0, 0), dtype),
+    )
+    return xarray.Variable(metadata.dimensions(zoom), data, attributes)

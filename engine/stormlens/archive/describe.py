@@ -1,0 +1,88 @@
+"""What a store holds, from its index alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stormlens.archive.manifest import Manifest
+from stormlens.archive.schema import CONVECTION, NOT_ASSESSED, POSITION, positions, time_text
+from stormlens.archive.storage import PathLike
+from stormlens.archive.store import KIND_NAMES, Store, open_store
+from stormlens.archive.window import Shape
+
+TALLIES = ("detected_pixels", *(column.name for column in NOT_ASSESSED), "covered_pixels")
+
+
+@dataclass(frozen=True)
+class SectorInfo:
+    scenes: int
+    first: str
+    last: str
+    shape: Shape
+    positions: int
+    scenes_with: dict[str, int]
+    pixels: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Info:
+    path: str
+    manifest: Manifest
+    sectors: dict[str, SectorInfo]
+
+    def __str__(self) -> str:
+        made = self.manifest
+        lines = [
+            f"{self.path} is {KIND_NAMES[made.kind]}{' of synthetic scenes' * made.synthetic} "
+            f"(format {made.format}, made by stormlens {made.version})."
+        ]
+        settings = made.settings | made.label_settings
+        lines += [f"  {name}: {value}" for name, value in settings.items() if value is not None]
+        for name, sector in self.sectors.items():
+            lines += [
+                f"{name}: {counted(sector.scenes, 'scene')}, {sector.first} to {sector.last}",
+                f"  {sector.shape[0]} x {sector.shape[1]} pixels at 2 km, "
+                f"in {counted(sector.positions, 'position')}",
+                f"  scenes with: {_listed(sector.scenes_with)}",
+            ]
+            if sector.pixels:
+                lines.append(f"  pixels: {_listed(sector.pixels)}")
+        return "\n".join(lines if self.sectors else [*lines, "It holds no scene yet."])
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def info(store: PathLike) -> Info:
+    """Describe a store: its settings, and each sector's scenes, times and layers."""
+    opened = open_store(store)
+    sectors = {name: _sector_info(opened, name) for name in opened.indexes}
+    return Info(str(opened.path), opened.manifest, sectors)
+
+
+def _sector_info(store: Store, name: str) -> SectorInfo:
+    index = store.index(name)
+    tallies = [tally for tally in TALLIES if tally in store.schema.columns]
+    rows = index.rows(index.current(), ["time", "layers", *(c.name for c in POSITION), *tallies])
+    if CONVECTION in store.schema.layers:
+        rows["covered_pixels"][~CONVECTION.within(rows)] = 0
+    places = positions(rows)
+    arrivals = places[np.append(True, np.diff(places, axis=0).any(axis=1))]
+    return SectorInfo(
+        scenes=len(rows),
+        first=time_text(rows["time"][0]),
+        last=time_text(rows["time"][-1]),
+        shape=index.sector.shape,
+        positions=len(np.unique(arrivals, axis=0)),
+        scenes_with={layer.name: int(layer.within(rows).sum()) for layer in store.schema.layers},
+        pixels={
+            tally.removesuffix("_pixels"): total
+            for tally in tallies
+            if (total := int(rows[tally].sum())) or tally == "detected_pixels"
+        },
+    )
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {count:,}" for name, count in counts.items())

@@ -1,0 +1,47 @@
+"""What a store says about itself, under `stormlens` in its root group's attributes."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, PositiveInt, StringConstraints
+
+from stormlens.settings import SECTOR_NAME, Frozen
+from stormlens.version import __version__
+
+FORMAT = 1
+Kind = Literal["archive", "features", "detections"]
+LayerName = Literal["visible", "infrared", "convection", "features", "detections", "probability"]
+
+
+class SectorLayout(Frozen):
+    shape: tuple[PositiveInt, PositiveInt]
+    """Rows and columns at 2 km."""
+    chunk: tuple[PositiveInt, PositiveInt, PositiveInt]
+    """Scenes, rows and columns in a chunk, at 2 km."""
+    slots: PositiveInt
+    """Length of every array's first axis."""
+    projection_longitude: float
+    """That of the first scene stored; each scene's own is in the index."""
+
+
+class Manifest(Frozen):
+    format: int = FORMAT
+    kind: Kind
+    layers: tuple[LayerName, ...]
+    version: str = __version__
+    """The release that made the store."""
+    synthetic: bool = False
+    """Whether the scenes were generated."""
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+    """Everything that decides the values, the model's hash included."""
+    label_settings: dict[str, JsonValue] = Field(default_factory=dict)
+    """Everything that decides `convection`."""
+    source: str | None = None
+    """The archive that this store was first made from, relative to the store."""
+    sectors: dict[Annotated[str, StringConstraints(pattern=f"^{SECTOR_NAME}$")], SectorLayout] = (
+        Field(default_factory=dict)
+    )
+
+    @classmethod
+    def for_archive(cls, synthetic: bool = False) -> "Manifest":
+        layers: tuple[LayerName, ...] = ("visible", "infrared", "convection")
+        return cls(kind="archive", layers=layers, synthetic=synthetic)

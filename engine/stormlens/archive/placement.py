@@ -1,0 +1,119 @@
+"""Where new pixels go, so that nothing a reader may trust is ever overwritten.
+
+A layer that a scene lacks is added in the scene's own slot. Replacing a layer moves the scene to
+a fresh slot, with a copy of its other layers, and the higher revision then hides the old row.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stormlens.archive.index import Index, find
+from stormlens.archive.scenes import Pixels
+from stormlens.archive.schema import POSITION, same_place
+from stormlens.archive.sector import Sector
+from stormlens.archive.window import Window
+from stormlens.kernels.jit import Array
+
+NO_SLOT = -1
+
+
+def stored_versions(index: Index, times: Array) -> tuple[Array, Array]:
+    """The slot and row that each of these scenes has now; NO_SLOT and a blank row if it is new."""
+    current = index.current()
+    found, places = find(index.column("time")[current], times)
+    slots, rows = np.full(len(times), NO_SLOT), index.sector.schema.blank_rows(len(times))
+    slots[found] = current[places]
+    rows[found] = index.rows(slots[found])
+    return slots, rows
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The destination of some scenes. Every field but the sector has one entry a scene."""
+
+    sector: Sector
+    slots: Array
+    written: Array  # bits of the layers to write
+    previous_slots: Array
+    previous: Array  # index rows
+    neighbours: Array  # bits of the layers that the slot's chunk holds already
+
+    @classmethod
+    def plan(cls, index: Index, written: Array, previous_slots: Array, previous: Array) -> Self:
+        layers, per_chunk = index.column("layers"), index.sector.chunk[0]
+        moving = (previous_slots == NO_SLOT) | (previous["layers"] & written != 0)
+        count = int(moving.sum())
+        free = np.append(np.flatnonzero(layers == 0), np.arange(count) + index.length)
+        slots = previous_slots.copy()
+        slots[moving] = free[:count]
+        padded = np.pad(layers, (0, count + -(index.length + count) % per_chunk))
+        by_chunk = np.bitwise_or.reduce(padded.reshape(-1, per_chunk), axis=1)
+        neighbours = by_chunk[slots // per_chunk]
+        return cls(index.sector, slots, written, previous_slots, previous, neighbours)
+
+    def take(self, chosen: Array) -> Self:
+        return replace(
+            self,
+            slots=self.slots[chosen],
+            written=self.written[chosen],
+            previous_slots=self.previous_slots[chosen],
+            previous=self.previous[chosen],
+            neighbours=self.neighbours[chosen],
+        )
+
+    def groups(self, scenes: int) -> list[Array]:
+        """Positions of the scenes of each task: about so many, and all that share a chunk."""
+        per_chunk = self.sector.chunk[0]
+        order = np.argsort(self.slots)
+        starts = np.flatnonzero(np.diff(self.slots[order] // per_chunk, prepend=-1))
+        return np.split(order, starts[:: max(scenes // per_chunk, 1)][1:])
+
+    def write(self, rows: Array, pixels: Pixels, tile: Window) -> Array:
+        """Write one tile of these scenes, and return its checksums beside the given columns."""
+        schema, objects = self.sector.schema, {}
+        fresh = schema.rows_like(rows)
+        moved = (self.previous_slots != NO_SLOT) & (self.slots != self.previous_slots)
+        carried = self._kept(fresh) * moved if moved.any() else np.zeros_like(self.written)
+        for name, (layer, variable) in schema.variables.items():
+            new, copied = self.written & layer.bit != 0, carried & layer.bit != 0
+            if copied.any():
+                values = np.array(self.sector.read(name, self.previous_slots, self.previous, tile))
+                if new.any():
+                    values[new] = pixels[name][new]
+            elif new.any():
+                values = pixels[name]
+            else:
+                continue
+            shared = self.neighbours & layer.bit != 0
+            chunks, fresh[variable.checksum] = self.sector.encode(
+                variable, self.slots, new | copied, values, tile, shared
+            )
+            objects.update(chunks)
+        self.sector.storage.put(objects)
+        return fresh
+
+    def add_tile(self, total: Array, tile_rows: Array) -> None:
+        for column in self.sector.schema.columns.values():
+            if column.additive:
+                total[column.name] += tile_rows[column.name]
+
+    def final_rows(self, fresh: Array) -> Array:
+        """The index rows once every tile is written."""
+        rows, kept = self.sector.schema.blank_rows(len(fresh)), self._kept(fresh)
+        for name in ("time", *(column.name for column in POSITION)):
+            rows[name] = fresh[name]
+        rows["layers"] = self.written | kept
+        rows["revision"] = self.previous["revision"] + 1
+        for layer in self.sector.schema.layers:
+            for source, bits in ((self.previous, kept), (fresh, self.written)):
+                chosen = bits & layer.bit != 0
+                for column in layer.columns:
+                    rows[column.name][chosen] = source[column.name][chosen]
+        return rows
+
+    def _kept(self, fresh: Array) -> Array:
+        """Bits of the earlier layers that still hold: none, where the scene now lies elsewhere."""
+        kept: Array = (self.previous["layers"] & ~self.written) * same_place(fresh, self.previous)
+        return kept

@@ -1,0 +1,82 @@
+"""Scenes of one sector, whether they lie in a store, in NOAA's files or are generated."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from stormlens.archive.schema import INFRARED_CALIBRATION
+from stormlens.archive.sector import Sector
+from stormlens.archive.window import Shape, Window
+from stormlens.kernels import calibration
+from stormlens.kernels.jit import Array
+
+Pixels = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Scenes(ABC):
+    """In time order, and cheap to cut up and send to a worker."""
+
+    sector: str
+    shape: Shape
+    rows: Array
+    """Index rows. Times, layers and issue times are known at once; the rest after a read."""
+    addresses: Array
+    """Where each scene is found, in the subclass's own terms."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, chosen: Array) -> Self:
+        """The scenes at these positions, or under this mask, with rows of their own."""
+        return replace(self, rows=self.rows[chosen], addresses=self.addresses[chosen])
+
+    @abstractmethod
+    def read(self, variables: Sequence[str], window: Window) -> Pixels:
+        """Stored values over (scene, y, x). Raises BadFilesError for unusable inputs."""
+
+    def usable_counts(self, band: str, window: Window) -> Array:
+        """Counts of "visible" or "infrared", missing where the quality flag rules them out."""
+        name, quality = f"{band}_counts", f"{band}_quality"
+        if f"{band}_flagged" not in (self.rows.dtype.names or ()):  # flags were applied on writing
+            return self.read([name], window)[name]
+        pixels = self.read([name, quality], window)
+        if self.rows[f"{band}_flagged"].any():
+            calibration.drop_flagged(pixels[name], pixels[quality])
+        return pixels[name]
+
+    def visible_calibration(self) -> Array:
+        """Gain and bias from counts to reflectance factor, over (scene, 2)."""
+        linear = np.stack([self.rows["visible_scale"], self.rows["visible_offset"]], axis=1)
+        scaled: Array = linear * self.rows["kappa0"][:, None]
+        return scaled
+
+    def kelvin(self, counts: Array) -> Array:
+        coefficients = np.stack([self.rows[column.name] for column in INFRARED_CALIBRATION], axis=1)
+        return calibration.temperature(counts, coefficients)
+
+    def temperature(self, window: Window) -> Array:
+        return self.kelvin(self.usable_counts("infrared", window))
+
+    def reflectance(self, window: Window) -> Array:
+        counts = self.usable_counts("visible", window)
+        return calibration.reflectance(counts, self.visible_calibration())
+
+
+@dataclass(frozen=True)
+class StoredScenes(Scenes):
+    """Addresses are slots."""
+
+    arrays: Sector
+
+    def read(self, variables: Sequence[str], window: Window) -> Pixels:
+        return {
+            name: self.arrays.read(name, self.addresses, self.rows, window) for name in variables
+        }
+
+
+def stored_scenes(sector: Sector, slots: Array, rows: Array) -> StoredScenes:
+    return StoredScenes(sector.name, sector.shape, rows, slots, sector)

@@ -1,0 +1,145 @@
+"""One sector's pixel arrays. A scene has the same slot, along the first axis, in all of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stormlens.archive import codec
+from stormlens.archive.schema import Schema, Variable, time_text
+from stormlens.archive.storage import Storage
+from stormlens.archive.window import Shape, Window
+from stormlens.errors import DamagedStoreError
+from stormlens.kernels.jit import Array
+
+MESOSCALE_PIXELS = 500 * 500
+LARGEST_UNTILED = 512
+TILED_CHUNK = 256  # small, because a halo costs a whole ring of chunks
+MOST_SCENES_IN_CHUNK = 1024
+
+Chunk = tuple[int, int, int]
+
+
+def scenes_like_mesoscale(shape: Shape, count: int = 1) -> int:
+    """How many scenes of this shape make about as many pixels as `count` mesoscale scenes."""
+    scenes = count * MESOSCALE_PIXELS // (shape[0] * shape[1])
+    return min(max(scenes, 1), count * MOST_SCENES_IN_CHUNK)
+
+
+def choose_chunk(shape: Shape, side: int | None, scenes: int | None) -> Chunk:
+    side = side or (LARGEST_UNTILED if max(shape) <= LARGEST_UNTILED else TILED_CHUNK)
+    return scenes or scenes_like_mesoscale(shape), min(side, shape[0]), min(side, shape[1])
+
+
+@dataclass(frozen=True)
+class Sector:
+    storage: Storage
+    schema: Schema
+    name: str
+    shape: Shape
+    chunk: Chunk
+
+    @property
+    def separator(self) -> str:
+        """One folder an array, unless each scene is many files."""
+        return "." if self.chunk[1:] == self.shape else "/"
+
+    def read(self, name: str, slots: Array, rows: Array, window: Window) -> Array:
+        """Stored values over (scene, y, x); the fill value where a scene lacks the layer."""
+        layer, variable = self.schema.variables[name]
+        present = layer.within(rows)
+        shape = (len(slots), *window.zoomed(variable.zoom).shape)
+        if variable.zero_unless and present.all() and not rows[variable.zero_unless].any():
+            return np.broadcast_to(np.zeros((), variable.dtype), shape)
+        pixels = np.empty(shape, variable.dtype)
+        pixels[~present] = variable.fill
+        for number, members, places in self._by_chunk(slots, present):
+            try:
+                sums = sum(
+                    self._read_cell(variable, number, cell, window, pixels, members, places)
+                    for cell in window.cells(self.chunk[1:])
+                )
+                if window.shape == self.shape and np.any(sums != rows[variable.checksum][members]):
+                    key = self._key(variable, number, window)
+                    raise DamagedStoreError(f"{self.storage.root / key} holds other pixels")
+            except DamagedStoreError as error:
+                scene = f"{self.name} {time_text(rows['time'][members[0]])}"
+                raise DamagedStoreError(
+                    f"Scene {scene} cannot be read: {error}. Restore that file from a backup, "
+                    "or make the store again."
+                ) from None
+        return pixels
+
+    def encode(
+        self,
+        variable: Variable,
+        slots: Array,
+        chosen: Array,
+        pixels: Array,
+        tile: Window,
+        shared: Array,
+    ) -> tuple[dict[str, bytes], Array]:
+        """The chunks that hold the chosen scenes' tile, and each scene's checksum over them.
+
+        Where `shared` is set, the scene's chunk already holds other scenes, which are kept.
+        """
+        objects, sums = {}, np.zeros(len(slots), np.uint32)
+        for number, members, places in self._by_chunk(slots, chosen):
+            for cell in tile.cells(self.chunk[1:]):
+                key, part = self._key(variable, number, cell), cell.overlap(tile)
+                values = pixels[part.within(tile, variable.zoom)]
+                if part == cell and self._is_whole_chunk(members, places):
+                    chunk = np.ascontiguousarray(values[members[0] : members[-1] + 1])
+                else:
+                    chunk = np.full(self.chunk_shape(variable), variable.fill, variable.dtype)
+                    if shared[members[0]]:
+                        codec.load(self.storage, key, chunk)
+                    chunk[part.within(cell, variable.zoom)][places] = values[members]
+                objects[key] = codec.encode(chunk, variable.shuffle)
+                sums[members] += self._checksums(chunk, cell)[places]
+        return objects, sums
+
+    def _read_cell(
+        self,
+        variable: Variable,
+        number: int,
+        cell: Window,
+        window: Window,
+        pixels: Array,
+        members: Array,
+        places: Array,
+    ) -> Array:
+        direct = cell == window and self._is_whole_chunk(members, places)
+        if direct:
+            chunk = pixels[members[0] : members[-1] + 1]
+        else:
+            chunk = np.empty(self.chunk_shape(variable), variable.dtype)
+        codec.load(self.storage, self._key(variable, number, cell), chunk)
+        if not direct:
+            part = cell.overlap(window)
+            source = chunk[part.within(cell, variable.zoom)]
+            target = pixels[part.within(window, variable.zoom)]
+            for member, place in zip(members, places, strict=True):
+                target[member] = source[place]
+        return self._checksums(chunk, cell)[places]
+
+    def _by_chunk(self, slots: Array, chosen: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Each chunk's number, its scenes' places in `slots`, and their places in the chunk."""
+        numbers, places = np.divmod(slots, self.chunk[0])
+        for number in sorted(set(numbers[chosen].tolist())):
+            members = np.flatnonzero(chosen & (numbers == number))
+            yield number, members, places[members]
+
+    def _is_whole_chunk(self, members: Array, places: Array) -> bool:
+        in_order = (members - members[0]).tolist() == places.tolist()
+        return len(members) == self.chunk[0] and in_order
+
+    def chunk_shape(self, variable: Variable) -> Chunk:
+        return self.chunk[0], self.chunk[1] * variable.zoom, self.chunk[2] * variable.zoom
+
+    def _checksums(self, chunk: Array, cell: Window) -> Array:
+        return codec.checksums(chunk, seed=cell.top * self.shape[1] + cell.left)
+
+    def _key(self, variable: Variable, number: int, cell: Window) -> str:
+        place = ("c", number, cell.top // self.chunk[1], cell.left // self.chunk[2])
+        return f"{self.name}/{variable.name}/{self.separator.join(map(str, place))}"
