@@ -1,0 +1,1 @@
+"""The jobs that bring NOAA's files into stores."""

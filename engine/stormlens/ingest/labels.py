@@ -1,0 +1,62 @@
+"""Radar flags seen from the satellite: `convection` on a scene's own grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from stormlens.archive.scenes import Pixels, Scenes
+from stormlens.archive.schema import MISSING_FLAG, positions
+from stormlens.archive.window import Window
+from stormlens.errors import BadFilesError, SetAside
+from stormlens.kernels.geometry import latitude_longitude
+from stormlens.kernels.jit import Array
+from stormlens.readers.mrms import Field, Grid, read_field
+
+OFF_GRID = -1
+
+
+@dataclass(frozen=True)
+class RadarScenes(Scenes):
+    """Addresses are each scene's RadarFile."""
+
+    cloud_height_km: float
+    flags: tuple[int, ...]
+
+    def read(self, variables: Sequence[str], window: Window) -> Pixels:
+        labels = np.empty((len(self), *window.shape), np.int8)
+        places, bad = positions(self.rows).tolist(), list[SetAside]()
+        for file in dict.fromkeys(self.addresses):
+            try:
+                field = read_field(file)
+            except BadFilesError as error:
+                bad += error.files
+                continue
+            for scene in np.flatnonzero(self.rows["radar_time"] == file.time_ms):
+                cells = _nearest_cells(field.grid, *places[scene], window, self.cloud_height_km)
+                labels[scene] = self._labels(field, cells)
+        if bad:
+            raise BadFilesError(*bad)
+        self.rows["covered_pixels"] = np.count_nonzero(labels != MISSING_FLAG, axis=(1, 2))
+        return {"convection": labels}
+
+    def _labels(self, field: Field, cells: Array) -> Array:
+        flags = np.rint(field.codes[cells] * np.float32(field.scale) + np.float32(field.offset))
+        labels = np.isin(flags, self.flags).astype(np.int8)
+        labels[~(flags >= 0) | (cells == OFF_GRID)] = MISSING_FLAG
+        return labels
+
+
+@lru_cache(maxsize=12)
+def _nearest_cells(
+    grid: Grid, x_origin: float, y_origin: float, east: float, window: Window, height_km: float
+) -> Array:
+    """The radar cell under each pixel's cloud top. A sector stays put for hours, so it is kept."""
+    latitude, longitude = latitude_longitude(
+        *window.angles(x_origin, y_origin), east, height_km * 1e3
+    )
+    row = np.floor((grid.north - latitude) / grid.latitude_step + 0.5)
+    column = np.floor((longitude - grid.west + grid.longitude_step / 2) % 360 / grid.longitude_step)
+    on_grid = (row >= 0) & (row < grid.rows) & (column < grid.columns)
+    return np.where(on_grid, row * grid.columns + column, OFF_GRID).astype(np.int32)

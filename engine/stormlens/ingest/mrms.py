@@ -1,0 +1,124 @@
+"""`ingest mrms`: label a store's scenes with the convection that radar saw."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from stormlens.archive.describe import counted
+from stormlens.archive.scenes import Scenes
+from stormlens.archive.schema import CONVECTION, time_text
+from stormlens.archive.storage import PathLike
+from stormlens.archive.store import Store, open_store
+from stormlens.archive.writer import Writer, describe_differences, writing
+from stormlens.errors import SetAside, UsageError
+from stormlens.ingest.labels import RadarScenes
+from stormlens.kernels.jit import Array
+from stormlens.readers import mrms
+from stormlens.readers.sources import Sources, find_files
+from stormlens.runtime import selection
+from stormlens.runtime.copy import CopyLayers
+from stormlens.runtime.engine import Engine, start_engine
+from stormlens.runtime.inputs import Inputs
+from stormlens.runtime.progress import log
+from stormlens.runtime.update import Outcome, update
+from stormlens.settings import IngestMrms, parse
+
+MATCH_WITHIN_MS = 120_000
+SUFFIXES = (".grib2", ".grb2", ".grib", ".grb", ".gz")
+
+
+def ingest_mrms(sources: Sources, output: PathLike, **settings: Any) -> Outcome:
+    """Label the archive or detections store at `output`. Settings: `settings.IngestMrms`."""
+    chosen = parse(IngestMrms, settings)
+    if open_store(output, "archive", "detections").manifest.synthetic:
+        raise UsageError(f"{output} holds synthetic scenes, which real radar cannot label.")
+    with start_engine(chosen) as engine, writing(output) as store:
+        inputs = RadarInputs(sources, chosen, engine)
+        inputs.sectors(store)  # fails before any label is dropped
+        _adopt_settings(store, chosen)
+        outcome = update(engine, LabelScenes(), inputs, store, chosen)
+    uncovered = outcome.pixels.get("all", 0) - outcome.pixels.get("covered", 0)
+    if uncovered > outcome.pixels.get("covered", 0):
+        share = uncovered / outcome.pixels["all"]
+        log.warning("%.0f%% of the pixels have no label: no radar covers them.", 100 * share)
+    return outcome
+
+
+class LabelScenes(CopyLayers):
+    label = "labelling"
+    batch_factor = 8  # scenes that follow each other share a radar file, which is slow to decode
+
+
+class RadarInputs(Inputs):
+    def __init__(self, sources: Sources, settings: IngestMrms, engine: Engine) -> None:
+        super().__init__()
+        self._settings = settings
+        self._files, unknown = [], []
+        for found in find_files(sources):
+            if not found.named and not found.has_suffix(SUFFIXES):
+                continue
+            identity = mrms.identify(found.url)
+            if isinstance(identity, str):
+                cause = f"is the wrong product: {identity}, not {mrms.PRODUCT}."
+                self.reject([SetAside(found.url, cause)])
+            elif identity:
+                self._files.append(identity)
+            else:
+                unknown.append(found.url)
+        self._files += self.inspect(engine, mrms.identify_by_content, unknown)
+        self._unmatched = 0
+
+    def sectors(self, target: Store) -> Sequence[Scenes]:
+        files = {f.time_ms: f for f in sorted(self._files) if f.url not in self.set_aside}
+        if not files:
+            raise self.nothing_usable("The sources hold no PrecipFlag GRIB2 file.")
+        stored = selection.select_stored(target, self._settings)
+        radar = np.fromiter(files.values(), object, len(files))
+        matched, self._unmatched = [], 0
+        for scenes in stored:
+            nearest, near = _nearest(np.array(list(files)), scenes.rows["time"])
+            self._unmatched += int((~near & ~CONVECTION.within(scenes.rows)).sum())
+            if near.any():
+                matched.append(self._paired(scenes.take(near), radar[nearest[near]]))
+        if not matched:
+            times = np.concatenate([scenes.rows["time"] for scenes in stored])
+            raise self.nothing_usable(
+                f"No radar file lies within two minutes of a scene: the radar runs {_span(files)}, "
+                f"and the scenes {_span(times)}."
+            )
+        return matched
+
+    def report(self) -> None:
+        if self._unmatched:
+            scenes = counted(self._unmatched, "scene")
+            log.warning("%s left without labels: no radar file within two minutes.", scenes)
+        super().report()
+
+    def _paired(self, scenes: Scenes, files: Array) -> RadarScenes:
+        scenes.rows["layers"] = CONVECTION.bit
+        scenes.rows["radar_time"] = [file.time_ms for file in files]
+        height, flags = self._settings.cloud_height, self._settings.flags
+        return RadarScenes(scenes.sector, scenes.shape, scenes.rows, files, height, flags)
+
+
+def _nearest(radar_times: Array, times: Array) -> tuple[Array, Array]:
+    """The nearest radar file of each scene (the earlier of two), and whether it is near enough."""
+    nearest = np.searchsorted((radar_times[1:] + radar_times[:-1]) // 2, times)
+    return nearest, abs(radar_times[nearest] - times) <= MATCH_WITHIN_MS
+
+
+def _span(times: Collection[int]) -> str:
+    return f"from {time_text(min(times))} to {time_text(max(times))}"
+
+
+def _adopt_settings(store: Writer, settings: IngestMrms) -> None:
+    wanted = {"cloud_height_km": settings.cloud_height, "convective_flags": list(settings.flags)}
+    if settings.replace:
+        store.drop(CONVECTION)
+    differences = describe_differences(store.manifest.label_settings, wanted)
+    if differences and store.holds(CONVECTION):
+        raise UsageError(
+            f"{store.path} was labelled with {differences}. Add --replace to drop those labels."
+        )
+    store.amend(label_settings=wanted)

@@ -1,0 +1,1 @@
+"""NOAA's files: finding them, telling what they are, and reading them."""

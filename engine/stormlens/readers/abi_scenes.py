@@ -1,0 +1,82 @@
+"""ABI files paired into scenes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stormlens.archive.scenes import Pixels, Scenes
+from stormlens.archive.schema import ARCHIVE, INFRARED, POSITION, SAME_PLACE, VISIBLE, Layer
+from stormlens.archive.window import Shape, Window
+from stormlens.errors import BadFilesError, FileFormatError, SetAside
+from stormlens.kernels.calibration import MISSING_COUNT
+from stormlens.kernels.jit import Array
+from stormlens.readers.abi import Band, open_band
+from stormlens.readers.abi_names import AbiFile
+
+BANDS = (INFRARED, VISIBLE)
+FILES = np.dtype([(layer.name, object) for layer in BANDS])
+
+
+def pair_bands(sector: str, shape: Shape, files: Iterable[AbiFile]) -> "FileScenes":
+    """One scene for each start time, with the latest issue of each band."""
+    latest = {(file.time_ms, file.band): file for file in sorted(files)}
+    times = np.unique(np.fromiter((time for time, _ in latest), np.int64, len(latest)))
+    rows, addresses = ARCHIVE.blank_rows(len(times)), np.full(len(times), None, FILES)
+    rows["time"] = times
+    for layer in BANDS:
+        band = [file for file in latest.values() if file.band == layer.name]
+        places = np.searchsorted(times, [file.time_ms for file in band])
+        rows["layers"][places] |= layer.bit
+        rows[f"{layer.name}_issued"][places] = [file.issued_ms for file in band]
+        addresses[layer.name][places] = np.fromiter(band, object, len(band))
+    return FileScenes(sector, shape, rows, addresses)
+
+
+@dataclass(frozen=True)
+class FileScenes(Scenes):
+    """Addresses are each band's AbiFile. Reading fills in the rows' position and calibration."""
+
+    def read(self, variables: Sequence[str], window: Window) -> Pixels:
+        pixels: dict[str, Array] = {}
+        bad: list[SetAside] = []
+        for layer in BANDS:
+            if any(variable.name in variables for variable in layer.variables):
+                pixels |= self._read_band(layer, window, bad)
+        if bad:
+            raise BadFilesError(*bad)
+        return pixels
+
+    def _read_band(self, layer: Layer, window: Window, bad: list[SetAside]) -> dict[str, Array]:
+        counted, flagged = layer.variables
+        shape = (len(self), *window.zoomed(counted.zoom).shape)
+        counts, quality = np.empty(shape, np.uint16), None
+        present = layer.within(self.rows)
+        counts[~present] = MISSING_COUNT
+        for scene in np.flatnonzero(present):
+            try:
+                with open_band(self.addresses[layer.name][scene]) as band:
+                    self._adopt_header(self.rows[scene], band)
+                    flags = band.read(window, counts[scene])
+            except BadFilesError as error:
+                bad += error.files
+                continue
+            if flags is not None:
+                quality = np.zeros(shape, np.uint8) if quality is None else quality
+                quality[scene] = flags
+                self.rows[f"{layer.name}_flagged"][scene] = np.count_nonzero(flags)
+        if quality is None:
+            quality = np.broadcast_to(np.uint8(0), shape)
+        return {counted.name: counts, flagged.name: quality}
+
+    def _adopt_header(self, row: np.void, band: Band) -> None:
+        if band.shape != self.shape:
+            raise FileFormatError(
+                f"has {band.shape} pixels at 2 km, where {self.sector} has {self.shape}. "
+                "Scenes of another size need a store of their own."
+            )
+        # NaN, where no band has been read yet, compares false.
+        if any(abs(band.columns[c.name] - row[c.name]) >= SAME_PLACE for c in POSITION):
+            raise FileFormatError("does not cover the same area as the scan's other channel.")
+        for name, value in band.columns.items():
+            row[name] = value

@@ -1,0 +1,169 @@
+"""MRMS PrecipFlag files: GRIB2, plain or gzipped."""
+
+import gzip
+import re
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+import eccodes
+import imagecodecs
+import numpy as np
+
+from stormlens.archive.schema import time_text
+from stormlens.errors import FileFormatError
+from stormlens.kernels.jit import Array
+from stormlens.readers.sources import cut_short, opened
+
+NAME = re.compile(r"(?:MRMS_)?(?P<product>\w+?)_\d\d\.\d\d_(?P<time>20\d{6}-\d{6})")
+PRODUCT = "PrecipFlag"
+PRECIP_FLAG = (209, 6, 0)
+PARAMETER_KEYS = ("discipline", "parameterCategory", "parameterNumber")
+TIME_KEYS = ("year", "month", "day", "hour", "minute", "second")
+LARGEST_FILE_BYTES = 1 << 29
+MOST_CELLS = 200_000_000
+_ECCODES_LOCK = threading.Lock()  # not every build of ecCodes is safe in threads
+
+
+class RadarFile(NamedTuple):
+    time_ms: int
+    url: str
+
+
+class Grid(NamedTuple):
+    """Regular in degrees, from its first cell's centre to the south and east."""
+
+    north: float
+    west: float
+    latitude_step: float
+    longitude_step: float
+    rows: int
+    columns: int
+
+
+@dataclass(frozen=True)
+class Field:
+    """A cell's flag is `offset + scale * codes[cell]`; a negative one means no radar."""
+
+    grid: Grid
+    codes: Array
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+def identify(url: str) -> RadarFile | str | None:
+    """The file, or the name of the other product that it is; None if its name is not NOAA's."""
+    parts = NAME.match(url.rpartition("/")[2])
+    if not parts or not parts["product"].endswith(PRODUCT):
+        return parts["product"] if parts else None
+    try:
+        time = datetime.strptime(parts["time"], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+    except ValueError:
+        return None
+    return RadarFile(int(time.timestamp()) * 1000, url)
+
+
+def identify_by_content(url: str) -> RadarFile:
+    with opened(url) as stream, _precip_flag(_content(stream)) as (handle, _):
+        return RadarFile(_time_ms(handle), url)
+
+
+def read_field(file: RadarFile) -> Field:
+    with opened(file.url) as stream:
+        with _precip_flag(_content(stream)) as (handle, message):
+            if abs(_time_ms(handle) - file.time_ms) > 60_000:
+                raise FileFormatError(
+                    f"holds the radar of {time_text(_time_ms(handle))}, which is not what its "
+                    "name says. Give it back its own name."
+                )
+            grid, get = _grid(handle), partial(eccodes.codes_get, handle)
+            is_png = get("packingType") == "grid_png" and get("bitsPerValue") in (8, 16)
+            if not is_png or get("bitmapPresent"):
+                eccodes.codes_set(handle, "missingValue", -1)
+                return Field(grid, eccodes.codes_get_values(handle))
+            # ecCodes would turn the whole picture into float64, at several times the cost.
+            picture = message[get("offsetBeforeData") : get("offsetAfterData")]
+            decimal = 10.0 ** -get("decimalScaleFactor")
+            scale, offset = 2.0 ** get("binaryScaleFactor"), get("referenceValue")
+        codes = np.empty((grid.rows, grid.columns), f"u{picture[24] // 8}")
+        try:
+            imagecodecs.spng_decode(picture, out=codes)
+        except (imagecodecs.SpngError, ValueError) as error:
+            raise FileFormatError(f"is damaged ({error}). Download it again.") from None
+        return Field(grid, codes.ravel(), scale * decimal, offset * decimal)
+
+
+def _content(stream: BinaryIO) -> bytes:
+    gzipped = stream.read(2) == b"\x1f\x8b"
+    size = stream.seek(0, 2)
+    stream.seek(0)
+    try:
+        content = (gzip.GzipFile(fileobj=stream) if gzipped else stream).read(LARGEST_FILE_BYTES)
+    except EOFError:
+        raise cut_short(size) from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise FileFormatError(f"is damaged ({error}). Download it again.") from None
+    if len(content) == LARGEST_FILE_BYTES:
+        raise FileFormatError("holds 512 MiB or more, far beyond any PrecipFlag file.")
+    return content
+
+
+def _messages(content: bytes) -> Iterator[bytes]:
+    start = content.find(b"GRIB", 0, 256)
+    if start < 0 or content[start + 7 : start + 8] not in (b"", b"\x02"):
+        raise FileFormatError("is not a GRIB2 file.")
+    while start >= 0:
+        stop = start + max(int.from_bytes(content[start + 8 : start + 16]), 16)
+        if stop > len(content):
+            raise cut_short(len(content), stop if len(content) >= start + 16 else None)
+        if content[stop - 4 : stop] != b"7777":
+            raise FileFormatError("is damaged (a message has no end). Download it again.")
+        yield content[start:stop]
+        start = content.find(b"GRIB", stop)
+
+
+@contextmanager
+def _precip_flag(content: bytes) -> Iterator[tuple[Any, bytes]]:
+    """The first PrecipFlag message and its handle; older files hold a second message."""
+    try:
+        for message in _messages(content):
+            with _ECCODES_LOCK:
+                handle = eccodes.codes_new_from_message(message)
+                try:
+                    parameter = tuple(eccodes.codes_get(handle, key, int) for key in PARAMETER_KEYS)
+                    if parameter == PRECIP_FLAG:
+                        yield handle, message
+                        return
+                finally:
+                    eccodes.codes_release(handle)
+    except (eccodes.CodesInternalError, ValueError) as error:
+        raise FileFormatError(f"is damaged ({error}). Download it again.") from None
+    raise FileFormatError(
+        f"is the wrong product: GRIB parameter {parameter}, where {PRODUCT} is {PRECIP_FLAG}."
+    )
+
+
+def _time_ms(handle: Any) -> int:
+    year, month, day, hour, minute, second = (eccodes.codes_get(handle, key) for key in TIME_KEYS)
+    return int(datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()) * 1000
+
+
+def _grid(handle: Any) -> Grid:
+    get = partial(eccodes.codes_get, handle)
+    if get("gridType") != "regular_ll" or get("scanningMode") != 0:
+        raise FileFormatError("is not on a latitude-longitude grid that runs north to south.")
+    if not 0 < get("Nj") * get("Ni") == get("numberOfDataPoints") <= MOST_CELLS:
+        raise FileFormatError(f"declares {get('Nj')} x {get('Ni')} cells, which no radar map has.")
+    return Grid(
+        get("latitudeOfFirstGridPointInDegrees"),
+        get("longitudeOfFirstGridPointInDegrees"),
+        get("jDirectionIncrementInDegrees"),
+        get("iDirectionIncrementInDegrees"),
+        get("Nj"),
+        get("Ni"),
+    )

@@ -1,0 +1,1 @@
+"""The one way through an archive: selecting, batching, running on Dask, and resuming."""

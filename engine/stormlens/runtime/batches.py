@@ -1,0 +1,92 @@
+"""Cutting scenes into tasks: several small scenes, or one tile of a large one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+
+from stormlens.archive.scenes import Scenes
+from stormlens.archive.sector import scenes_like_mesoscale
+from stormlens.archive.window import Shape, Window
+from stormlens.runtime.engine import Engine
+from stormlens.runtime.progress import progress
+from stormlens.settings import Run
+
+Summary = TypeVar("Summary")
+
+
+@dataclass(frozen=True)
+class Batch:
+    scenes: Scenes
+    tile: Window
+
+    @property
+    def share(self) -> float:
+        """How many scenes' worth of pixels this is."""
+        return len(self.scenes) * self.tile.size / Window.whole(self.scenes.shape).size
+
+
+def tiles(shape: Shape, tile_size: int, chunk: Shape) -> list[Window]:
+    """Tiles of about this size, made of whole chunks, since one task must own a chunk."""
+    whole = Window.whole(shape)
+    height, width = (
+        side if side <= tile_size else max(tile_size // step, 1) * step
+        for side, step in zip(shape, chunk, strict=True)
+    )
+    return [tile.overlap(whole) for tile in whole.cells((height, width))]
+
+
+def batch_size(shape: Shape, settings: Run, factor: int = 1) -> int:
+    """About `factor` mesoscale scenes' worth of pixels, unless the user chose."""
+    return settings.batch_scenes or scenes_like_mesoscale(shape, factor)
+
+
+class Reduction(ABC, Generic[Summary]):
+    """A job that writes nothing, and sums up each batch in a small value."""
+
+    label: str
+    batch_factor = 1
+    ramp_up = False  # for a job whose summaries shrink once it knows the total so far
+
+    @abstractmethod
+    def summarise(self, batch: Batch) -> Summary:
+        """Runs on a worker."""
+
+    @abstractmethod
+    def combine(self, total: Summary, part: Summary) -> Summary:
+        """Must be associative; it may update `total` in place."""
+
+    def knowing(self, total: Summary) -> Self:
+        """This job, told the total so far. That may save it work, but never changes the result."""
+        return self
+
+
+def reduce(
+    engine: Engine, job: Reduction[Summary], sectors: Sequence[Scenes], settings: Run
+) -> Summary:
+    """Combine the summaries of all batches. There must be at least one scene."""
+    total: list[Summary] = []
+    batches = _cut(sectors, settings, job.batch_factor)
+    tasks = ((job.knowing(*total) if total else job, batch) for batch in batches)
+    with progress(job.label, sum(map(len, sectors))) as advance:
+        for part, share in engine.map(_summarise, tasks, job.ramp_up):
+            total[:] = [job.combine(total[0], part) if total else part]
+            advance(share)
+    return total[0]
+
+
+def _summarise(task: tuple[Reduction[Summary], Batch]) -> tuple[Summary, float]:
+    job, batch = task
+    return job.summarise(batch), batch.share
+
+
+def _cut(sectors: Iterable[Scenes], settings: Run, factor: int) -> Iterator[Batch]:
+    for scenes in sectors:
+        size = batch_size(scenes.shape, settings, factor)
+        windows = tiles(scenes.shape, settings.tile_size, (1, 1))
+        for start in range(0, len(scenes), size):
+            members = np.arange(start, min(start + size, len(scenes)))
+            for tile in windows:
+                yield Batch(scenes.take(members), tile)

@@ -1,0 +1,48 @@
+"""The simplest job: store the layers that the scenes offer, as they are."""
+
+import numpy as np
+
+from stormlens.archive.placement import Placement
+from stormlens.archive.scenes import Pixels
+from stormlens.archive.schema import CONVECTION, INFRARED, POSITION, VISIBLE
+from stormlens.kernels.jit import Array
+from stormlens.runtime.batches import Batch
+from stormlens.runtime.update import WriteJob
+
+BANDS = VISIBLE.bit | INFRARED.bit
+
+
+class CopyLayers(WriteJob):
+    label = "ingesting"
+
+    def pending(self, offered: Array, stored: Array) -> Array:
+        """A band that is new or was issued later; labels that are new or nearer in time."""
+        written = offered["layers"] & ~stored["layers"]
+        both = offered["layers"] & stored["layers"]
+        for layer in (VISIBLE, INFRARED):
+            if (both & layer.bit).any():
+                issued = f"{layer.name}_issued"
+                written[offered[issued] > stored[issued]] |= layer.bit
+        labelled = np.flatnonzero(both & CONVECTION.bit)
+        gaps = [_radar_gap(rows[labelled]) for rows in (offered, stored)]
+        written[labelled[gaps[0] < gaps[1]]] |= CONVECTION.bit
+        pending: Array = written
+        return pending
+
+    def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
+        rows, previous = batch.scenes.rows, placement.previous
+        rows["layers"] = placement.written
+        # A band that joins a stored one is checked against that one's position as it is read.
+        joining = previous["layers"] & BANDS & ~placement.written != 0
+        for column in POSITION:
+            rows[column.name][joining] = previous[column.name][joining]
+        layers = [layer for layer in placement.sector.schema.layers if layer.within(rows).any()]
+        names = [variable.name for layer in layers for variable in layer.variables]
+        return rows, batch.scenes.read(names, batch.tile)
+
+
+def _radar_gap(rows: Array) -> Array:
+    """Distance in time to the radar file. Of two equally near, the earlier counts as nearer."""
+    ahead = rows["radar_time"] - rows["time"]
+    gap: Array = 2 * abs(ahead) + (ahead > 0)
+    return gap

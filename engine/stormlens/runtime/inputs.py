@@ -1,0 +1,74 @@
+"""Where a job's scenes come from, and which files have been set aside on the way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from stormlens.archive.scenes import Scenes
+from stormlens.archive.store import Store
+from stormlens.errors import BadFilesError, SetAside, StormlensError
+from stormlens.runtime.engine import Engine
+from stormlens.runtime.progress import log, progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Inputs(ABC):
+    def __init__(self) -> None:
+        self.set_aside: dict[str, SetAside] = {}
+
+    @abstractmethod
+    def sectors(self, target: Store) -> Sequence[Scenes]:
+        """The scenes on offer for `target`, without the files set aside; an error if none."""
+
+    def reject(self, files: Iterable[SetAside]) -> None:
+        for file in files:
+            self.set_aside.setdefault(file.url, file)
+
+    def report(self) -> None:
+        for file in self.set_aside.values():
+            log.warning("set aside: %s", file)
+
+    def nothing_usable(self, message: str) -> StormlensError:
+        """The error for a run with no input, which names the first bad file if there is one."""
+        if not self.set_aside:
+            return StormlensError(message)
+        first, *others = self.set_aside.values()
+        more = f" {len(others):,} more cannot be used either." if others else ""
+        return StormlensError(f"No usable input: {first}{more}")
+
+    def inspect(
+        self, engine: Engine, function: Callable[[Item], Result], files: Sequence[Item]
+    ) -> list[Result]:
+        """Look into files on the workers, and set the bad ones aside."""
+        results = []
+        if files:
+            with progress("reading headers", len(files), "files") as advance:
+                for result in engine.map(partial(or_bad_files, function), files):
+                    if isinstance(result, BadFilesError):
+                        self.reject(result.files)
+                    else:
+                        results.append(result)
+                    advance(1)
+        return results
+
+
+class FixedInputs(Inputs):
+    """Scenes that cannot turn out to be bad files."""
+
+    def __init__(self, sectors: Sequence[Scenes]) -> None:
+        super().__init__()
+        self._sectors = sectors
+
+    def sectors(self, target: Store) -> Sequence[Scenes]:
+        return self._sectors
+
+
+def or_bad_files(function: Callable[[Item], Result], item: Item) -> Result | BadFilesError:
+    """A bad file must not stop the tasks beside it."""
+    try:
+        return function(item)
+    except BadFilesError as error:
+        return BadFilesError(*error.files)  # without the traceback, which holds on to pixels

@@ -1,0 +1,169 @@
+"""Bringing a store up to date: do what is new, commit as it finishes, go on without bad files."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from stormlens.archive.describe import counted
+from stormlens.archive.index import Index
+from stormlens.archive.placement import Placement, stored_versions
+from stormlens.archive.scenes import Pixels, Scenes
+from stormlens.archive.sector import choose_chunk
+from stormlens.archive.writer import Writer
+from stormlens.errors import BadFilesError, SetAside
+from stormlens.kernels.jit import Array
+from stormlens.runtime.batches import Batch, batch_size, tiles
+from stormlens.runtime.engine import Engine
+from stormlens.runtime.inputs import Inputs, or_bad_files
+from stormlens.runtime.progress import log, progress
+from stormlens.settings import Run, Write
+
+COMMIT_SECONDS = 5.0
+
+
+class WriteJob(ABC):
+    """A pure function from a batch to that batch's part of a store."""
+
+    label: str
+    batch_factor = 1
+
+    def accept(self, sectors: Sequence[Scenes], inputs: Inputs) -> None:  # noqa: B027
+        """Raise if the job can do nothing with these scenes."""
+
+    def report(self, sectors: Sequence[Scenes]) -> None:  # noqa: B027
+        """Log what the job had to leave out."""
+
+    @abstractmethod
+    def pending(self, offered: Array, stored: Array) -> Array:
+        """Bits of the layers to write for each scene, from its source's row and its stored one."""
+
+    @abstractmethod
+    def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
+        """Index rows and pixels of the batch's tile. Runs on a worker."""
+
+
+@dataclass
+class Outcome:
+    """What a command that writes a store did."""
+
+    store: str
+    synthetic: bool
+    written: int = 0
+    """Scenes written by this run."""
+    unchanged: int = 0
+    """Scenes that were already up to date."""
+    set_aside: tuple[SetAside, ...] = ()
+    pixels: dict[str, int] = field(default_factory=dict)
+    """Tallies over the scenes written, with their size under "all"."""
+    seconds: float = 0.0
+
+    def __str__(self) -> str:
+        scenes = counted(self.written, "synthetic scene" if self.synthetic else "scene")
+        parts = [f"{scenes} written to {self.store} in {self.seconds:.1f} s"]
+        if self.unchanged:
+            parts.append(f"{self.unchanged:,} already up to date")
+        if self.set_aside:
+            parts.append(f"{counted(len(self.set_aside), 'file')} set aside")
+        return "; ".join(parts)
+
+
+def update(engine: Engine, job: WriteJob, inputs: Inputs, store: Writer, settings: Run) -> Outcome:
+    """Write every pending scene. A batch that meets a bad file is planned again without it."""
+    started, outcome = time.perf_counter(), Outcome(str(store.path), store.manifest.synthetic)
+    while True:
+        sectors = inputs.sectors(store)
+        job.accept(sectors, inputs)
+        known, current = len(inputs.set_aside), 0
+        for scenes in sectors:
+            run = _SectorRun(job, scenes, store, settings, outcome)
+            run.execute(engine, inputs)
+            current += run.current
+        if len(inputs.set_aside) == known:
+            break
+    outcome.unchanged = max(current - outcome.written, 0)
+    outcome.set_aside = tuple(inputs.set_aside.values())
+    outcome.seconds = time.perf_counter() - started
+    inputs.report()
+    job.report(sectors)
+    log.info("%s", outcome)
+    return outcome
+
+
+def _write_batch(job: WriteJob, task: tuple[Batch, Placement]) -> Array:
+    batch, placement = task
+    return placement.write(*job.compute(batch, placement), batch.tile)
+
+
+class _SectorRun:
+    def __init__(
+        self, job: WriteJob, scenes: Scenes, store: Writer, settings: Run, outcome: Outcome
+    ) -> None:
+        self.job, self.store, self.settings, self.outcome = job, store, settings, outcome
+        self.index = _target_index(store, scenes, settings)
+        slots, stored = stored_versions(self.index, scenes.rows["time"])
+        written = job.pending(scenes.rows, stored).astype(np.uint16)
+        todo = written != 0
+        self.current = int((todo | (stored["layers"] != 0)).sum())
+        self.scenes = scenes.take(todo)
+        self.placement = Placement.plan(self.index, written[todo], slots[todo], stored[todo])
+        self.fresh = store.schema.blank_rows(len(self.scenes))
+        self.finished: list[Array] = []
+
+    def execute(self, engine: Engine, inputs: Inputs) -> None:
+        if not len(self.scenes):
+            return
+        shape = self.scenes.shape
+        groups = self.placement.groups(batch_size(shape, self.settings, self.job.batch_factor))
+        windows = tiles(shape, self.settings.tile_size, self.index.sector.chunk[1:])
+        tasks = (
+            (Batch(self.scenes.take(group), tile), self.placement.take(group))
+            for group in groups
+            for tile in windows
+        )
+        results = engine.map(partial(or_bad_files, partial(_write_batch, self.job)), tasks)
+        committed = time.monotonic()
+        with progress(f"{self.job.label} {self.scenes.sector}", len(self.scenes)) as advance:
+            try:
+                for group in groups:
+                    self._collect(group, [next(results) for _ in windows], inputs)
+                    advance(len(group))
+                    if time.monotonic() - committed > COMMIT_SECONDS:
+                        self._commit()
+                        committed = time.monotonic()
+            finally:
+                self._commit()  # what is finished stays, also after Ctrl-C
+
+    def _collect(self, group: Array, parts: list[Array | BadFilesError], inputs: Inputs) -> None:
+        good = [part for part in parts if not isinstance(part, BadFilesError)]
+        for part in parts:
+            if isinstance(part, BadFilesError):
+                inputs.reject(part.files)
+        if len(good) == len(parts):
+            for part in good[1:]:
+                self.placement.add_tile(good[0], part)
+            self.fresh[group] = good[0]
+            self.finished.append(group)
+
+    def _commit(self) -> None:
+        if not self.finished:
+            return
+        done = np.concatenate(self.finished)
+        self.finished.clear()
+        placement, fresh = self.placement.take(done), self.fresh[done]
+        self.store.commit(self.index, placement.slots, placement.final_rows(fresh))
+        self.outcome.written += len(done)
+        sums = {name: fresh[name].sum() for name in fresh.dtype.names if name.endswith("_pixels")}
+        sums["all_pixels"] = len(done) * self.scenes.shape[0] * self.scenes.shape[1]
+        for name, total in sums.items():
+            tally = name.removesuffix("_pixels")
+            self.outcome.pixels[tally] = self.outcome.pixels.get(tally, 0) + int(total)
+
+
+def _target_index(store: Writer, scenes: Scenes, settings: Run) -> Index:
+    layout = settings if isinstance(settings, Write) else Write()
+    chunk = choose_chunk(scenes.shape, layout.chunk_size, layout.chunk_scenes)
+    return store.sector_index(scenes.sector, scenes.shape, chunk)
