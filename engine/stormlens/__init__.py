@@ -1,0 +1,66 @@
+"""stormlens finds overshooting storm tops in years of GOES imagery."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stormlens.errors import DamagedStoreError, StoreBusyError, StormlensError, UsageError
+from stormlens.version import __version__
+
+if TYPE_CHECKING:
+    from stormlens.archive.dataset import open
+    from stormlens.archive.describe import info
+    from stormlens.ingest.abi import ingest_abi
+    from stormlens.ingest.mrms import ingest_mrms
+    from stormlens.overshoot.demo import demo
+    from stormlens.overshoot.detect import ot_detect
+    from stormlens.overshoot.features import ot_features
+    from stormlens.overshoot.model import load_model
+    from stormlens.overshoot.train import ot_train
+    from stormlens.overshoot.verify import ot_verify
+    from stormlens.verify.contingency import contingency
+    from stormlens.verify.scores import skill_scores
+
+# Imported on first use: together they take seconds, and no command needs them all.
+_HOMES = {
+    "contingency": "verify.contingency",
+    "demo": "overshoot.demo",
+    "info": "archive.describe",
+    "ingest_abi": "ingest.abi",
+    "ingest_mrms": "ingest.mrms",
+    "load_model": "overshoot.model",
+    "open": "archive.dataset",
+    "ot_detect": "overshoot.detect",
+    "ot_features": "overshoot.features",
+    "ot_train": "overshoot.train",
+    "ot_verify": "overshoot.verify",
+    "skill_scores": "verify.scores",
+}
+__all__ = [
+    "DamagedStoreError",
+    "StoreBusyError",
+    "StormlensError",
+    "UsageError",
+    "__version__",
+    "contingency",
+    "demo",
+    "info",
+    "ingest_abi",
+    "ingest_mrms",
+    "load_model",
+    "open",
+    "ot_detect",
+    "ot_features",
+    "ot_train",
+    "ot_verify",
+    "skill_scores",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stormlens' has no attribute {name!r}")
+    return getattr(import_module(f"stormlens.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from stormlens.cli import main
+
+main()

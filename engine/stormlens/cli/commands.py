@@ -1,0 +1,147 @@
+"""The commands. Each is the Python function of the same name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import stormlens
+from stormlens import settings
+from stormlens.cli.flags import Command, flags_of
+
+DONE, SOME_SET_ASIDE = 0, 3
+sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+
+
+def output(metavar: str, text: str) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", required=True, metavar=metavar, help=text)
+
+
+def call(function: Callable[..., Any], arguments: dict[str, Any]) -> int:
+    result = function(**{name: value for name, value in arguments.items() if value is not None})
+    return SOME_SET_ASIDE if getattr(result, "set_aside", None) else DONE
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(stormlens.__version__, prog_name="stormlens")
+def root() -> None:
+    """Find overshooting storm tops in years of GOES imagery.
+
+    A SOURCE is a file, a folder, a glob or an fsspec URL.
+
+    Exit codes: 0 done, 1 failed, 2 wrong call, 3 done but some inputs were set aside, 75 another
+    run holds the store.
+    """
+
+
+@root.command()
+@click.argument("folder", metavar="DIR")
+@flags_of(settings.Compute)
+def demo(**arguments: Any) -> int:
+    """Train, detect, verify and report on synthetic storms.
+
+    Example: stormlens demo demo
+    """
+    return call(stormlens.demo, arguments)
+
+
+@root.command()
+@click.argument("store")
+def info(store: str) -> None:
+    """Show what a store holds.
+
+    Example: stormlens info archive.zarr
+    """
+    click.echo(stormlens.info(store))
+
+
+@root.group()
+def ingest() -> None:
+    """Bring NOAA's files into a store."""
+
+
+@ingest.command()
+@sources
+@output("ARCHIVE", "The archive to make, or to add to.")
+@flags_of(settings.Write)
+def abi(**arguments: Any) -> int:
+    """Store channels 2 and 13 of ABI L1b or CMIP files.
+
+    Example: stormlens ingest abi downloads/ -o archive.zarr
+    """
+    return call(stormlens.ingest_abi, arguments)
+
+
+@ingest.command()
+@sources
+@output("STORE", "The archive or detections store to label.")
+@flags_of(settings.IngestMrms)
+def mrms(**arguments: Any) -> int:
+    """Label scenes with the convection in MRMS PrecipFlag files.
+
+    Example: stormlens ingest mrms radar/ -o archive.zarr
+    """
+    return call(stormlens.ingest_mrms, arguments)
+
+
+@root.group()
+def ot() -> None:
+    """Overshooting tops: features, train, detect, verify."""
+
+
+@ot.command()
+@sources
+@output("STORE", "The features store to make, or to add to.")
+@flags_of(settings.Write)
+def features(**arguments: Any) -> int:
+    """Compute brightness, cool_contrast and temperature.
+
+    SOURCE is one archive, or NOAA's files.
+
+    Example: stormlens ot features archive.zarr -o features.zarr
+    """
+    return call(stormlens.ot_features, arguments)
+
+
+@ot.command()
+@click.argument("archive")
+@output("MODEL.json", "The model file to write.")
+@flags_of(settings.Train)
+def train(**arguments: Any) -> int:
+    """Fit an Explainable Boosting Machine on a labelled archive.
+
+    Example: stormlens ot train archive.zarr -o model.json
+    """
+    return call(stormlens.ot_train, arguments)
+
+
+@ot.command()
+@sources
+@output("STORE", "The detections store to make, or to add to.")
+@click.option("--model", metavar="MODEL.json", help="Default: infrared-window texture.")
+@flags_of(settings.Detect)
+def detect(**arguments: Any) -> int:
+    """Detect overshooting tops, with a model or without one.
+
+    SOURCE is one archive, or NOAA's files.
+
+    Example: stormlens ot detect downloads/ -o tops.zarr
+    """
+    return call(stormlens.ot_detect, arguments)
+
+
+@ot.command()
+@click.argument("store")
+@output("DIR", "The folder for index.html, summary.json and the tables.")
+@click.option(
+    "--labels",
+    metavar="ARCHIVE",
+    help="Default: the store's own labels, or those of the archive that it was made from.",
+)
+@flags_of(settings.Verify)
+def verify(**arguments: Any) -> int:
+    """Score detections against radar, and write a report.
+
+    Example: stormlens ot verify tops.zarr --labels archive.zarr -o report
+    """
+    return call(stormlens.ot_verify, arguments)

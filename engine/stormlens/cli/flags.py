@@ -1,0 +1,46 @@
+"""A command's flags, made from its settings model. Values stay text, for the model to judge."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+from pydantic.fields import FieldInfo
+
+from stormlens.settings import Frozen
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+METAVARS = {
+    "start": "TIME",
+    "end": "TIME",
+    "every": "MINUTES",
+    "bbox": "W,S,E,N",
+    "sector": "NAME",
+    "scheduler": "ADDRESS",
+    "device": "cpu|gpu",
+    "cloud_height": "KM",
+    "flags": "N,N,...",
+    "max_zenith": "DEG",
+    "validate_from": "DATE",
+}
+
+
+def flags_of(model: type[Frozen]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        # Click lists the last option added first, so a command's own come before the shared ones.
+        for owner in reversed(model.__mro__):
+            for name in reversed(vars(owner).get("__annotations__", {})):
+                if name in model.model_fields:
+                    command = _option(name, model.model_fields[name])(command)
+        return command
+
+    return decorate
+
+
+def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:
+    flag, text = f"--{name.replace('_', '-')}", field.description
+    if field.annotation is bool:
+        return click.option(flag, is_flag=True, default=None, help=text)
+    if field.default is not None:
+        values = field.default if isinstance(field.default, tuple) else (field.default,)
+        text = f"{text} Default: {','.join(map(str, values))}."
+    return click.option(flag, metavar=METAVARS.get(name, "N"), help=text)

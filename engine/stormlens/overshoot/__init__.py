@@ -1,0 +1,1 @@
+"""Overshooting tops: features, the model, the detectors and their verification."""

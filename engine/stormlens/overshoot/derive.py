@@ -1,0 +1,102 @@
+"""What the jobs that derive a store from ABI scenes have in common."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from stormlens.archive.describe import counted
+from stormlens.archive.manifest import Kind, Manifest
+from stormlens.archive.scenes import Scenes
+from stormlens.archive.schema import INFRARED, VISIBLE, Layer, schema_of
+from stormlens.archive.storage import PathLike, local_path
+from stormlens.archive.store import is_store, open_store
+from stormlens.archive.writer import writing
+from stormlens.errors import UsageError
+from stormlens.kernels.jit import Array
+from stormlens.overshoot.view import explain_unassessed
+from stormlens.readers.sources import Sources, as_list
+from stormlens.runtime.abi_inputs import AbiInputs
+from stormlens.runtime.engine import start_engine
+from stormlens.runtime.inputs import FixedInputs, Inputs
+from stormlens.runtime.progress import log
+from stormlens.runtime.selection import Box, select_stored
+from stormlens.runtime.update import Outcome, WriteJob, update
+from stormlens.settings import Write
+
+
+@dataclass(frozen=True)
+class DeriveJob(WriteJob):
+    """A scene is redone when one of the bands that the job needs is new or was issued later."""
+
+    box: Box | None
+
+    kind: ClassVar[Kind]
+    needs: ClassVar[tuple[Layer, ...]] = (INFRARED, VISIBLE)
+    makes: ClassVar[tuple[Layer, ...]]
+    leaves_room_for: ClassVar[tuple[Layer, ...]] = ()
+    without_visible: ClassVar[str] = "Add the C02 files."
+    low_sun_advice: ClassVar[str] = ""
+
+    def blank_rows(self, scenes: Scenes) -> Array:
+        """Rows for what this job makes, with all that they share with the scenes' own."""
+        return schema_of(*(layer.name for layer in self.makes)).rows_like(scenes.rows)
+
+    def accept(self, sectors: Sequence[Scenes], inputs: Inputs) -> None:
+        layers = np.concatenate([scenes.rows["layers"] for scenes in sectors])
+        if not (layers & INFRARED.bit).any():
+            raise inputs.nothing_usable("No scene has channel 13. Add the C13 files.")
+        needed = sum(layer.bit for layer in self.needs)
+        if not (layers & needed == needed).any():
+            raise inputs.nothing_usable(
+                f"No scene has channel 2 beside channel 13. {self.without_visible}"
+            )
+
+    def report(self, sectors: Sequence[Scenes]) -> None:
+        if skipped := sum(int((~INFRARED.within(scenes.rows)).sum()) for scenes in sectors):
+            log.warning("%s left out for lack of channel 13.", counted(skipped, "scene"))
+
+    def pending(self, offered: Array, stored: Array) -> Array:
+        issued = [f"{layer.name}_issued" for layer in self.needs]
+        none_older = np.all([offered[name] >= stored[name] for name in issued], axis=0)
+        one_newer = np.any([offered[name] > stored[name] for name in issued], axis=0)
+        bits: Array = none_older & one_newer & INFRARED.within(offered)
+        return bits * sum(layer.bit for layer in self.makes)
+
+
+def derive(
+    job: DeriveJob,
+    sources: Sources,
+    output: PathLike,
+    settings: Write,
+    recorded: Mapping[str, Any],
+    attachments: Mapping[str, bytes] | None = None,
+) -> Outcome:
+    """Run a job on an archive, or straight on NOAA's files. `recorded` is what decides values."""
+    listed = as_list(sources)
+    archives = [source for source in listed if is_store(source)]
+    if archives and len(listed) > 1:
+        raise UsageError(f"{archives[0]} is a store. Give one archive, or only NOAA's files.")
+    archive = open_store(archives[0], "archive") if archives else None
+    manifest = Manifest.model_validate(
+        {
+            "kind": job.kind,
+            "layers": [layer.name for layer in (*job.makes, *job.leaves_room_for)],
+            "synthetic": bool(archive and archive.manifest.synthetic),
+            "settings": {**recorded, "bbox": list(job.box) if job.box else None},
+            "source": archive and os.path.relpath(archive.path, local_path(output)),
+        }
+    )
+    with start_engine(settings) as engine:
+        if archive:
+            inputs: Inputs = FixedInputs(select_stored(archive, settings))
+        else:
+            inputs = AbiInputs(listed, settings, engine)
+        with writing(output, manifest, attachments) as store:
+            outcome = update(engine, job, inputs, store, settings)
+    if warning := explain_unassessed(outcome.pixels.get("all", 0), outcome.pixels):
+        low_sun = outcome.pixels["low_sun"] > outcome.pixels["missing"] + outcome.pixels["limb"]
+        log.warning("%s%s", warning, job.low_sun_advice * low_sun)
+    return outcome

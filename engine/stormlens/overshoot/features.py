@@ -1,0 +1,38 @@
+"""`ot features`: brightness, cool_contrast and temperature as a store."""
+
+from typing import Any
+
+import numpy as np
+
+from stormlens.archive import schema
+from stormlens.archive.placement import Placement
+from stormlens.archive.scenes import Pixels
+from stormlens.archive.storage import PathLike
+from stormlens.kernels.features import FEATURES
+from stormlens.kernels.jit import Array
+from stormlens.overshoot.derive import DeriveJob, derive
+from stormlens.overshoot.extract import extract_features
+from stormlens.overshoot.view import tally_causes
+from stormlens.readers.sources import Sources
+from stormlens.runtime.batches import Batch
+from stormlens.runtime.update import Outcome
+from stormlens.settings import MAX_VISIBLE_ZENITH_DEG, Write, parse
+
+
+def ot_features(sources: Sources, output: PathLike, **settings: Any) -> Outcome:
+    """Write the features of an archive, or of NOAA's files. Settings: `settings.Write`."""
+    chosen = parse(Write, settings)
+    recorded = {"features": "Mitchell et al. 2025", "max_zenith": MAX_VISIBLE_ZENITH_DEG}
+    return derive(WriteFeatures(chosen.bbox), sources, output, chosen, recorded)
+
+
+class WriteFeatures(DeriveJob):
+    label = "features"
+    kind = "features"
+    makes = (schema.FEATURES,)
+
+    def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
+        features, _, codes = extract_features(batch, MAX_VISIBLE_ZENITH_DEG, self.box)
+        rows = self.blank_rows(batch.scenes)
+        tally_causes(rows, codes, np.isnan(features[0] + features[1]))
+        return rows, dict(zip(FEATURES, features, strict=True))

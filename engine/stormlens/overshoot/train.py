@@ -1,0 +1,172 @@
+"""`ot train`: fit the Explainable Boosting Machine of Mitchell et al. (2025)."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+from interpret.glassbox import ExplainableBoostingClassifier
+
+from stormlens.archive.describe import counted
+from stormlens.archive.scenes import Scenes
+from stormlens.archive.schema import CONVECTION, INFRARED, VISIBLE
+from stormlens.archive.storage import PathLike, local_path
+from stormlens.archive.store import Store, open_store
+from stormlens.errors import StormlensError, UsageError
+from stormlens.kernels.features import FEATURES
+from stormlens.kernels.jit import Array
+from stormlens.overshoot.model import FORMAT, KIND, Model, Term, Training, load_model
+from stormlens.overshoot.sample import DrawSample, Sample
+from stormlens.overshoot.threshold import CountSteps, best_threshold
+from stormlens.runtime.batches import reduce
+from stormlens.runtime.engine import start_engine
+from stormlens.runtime.progress import log
+from stormlens.runtime.selection import select_stored
+from stormlens.settings import Compute, Train, parse
+from stormlens.verify.tables import storm_days
+from stormlens.version import __version__
+
+NEEDED = VISIBLE.bit | INFRARED.bit | CONVECTION.bit
+FEWEST_OF_A_CLASS = 20
+HOW_NOT_WHAT = {*Compute.model_fields, "batch_scenes", "tile_size"}
+
+
+class Days(NamedTuple):
+    training: Array
+    validation: Array
+    test: Array
+
+
+def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
+    """Train on a labelled archive, and save the model. Settings: `settings.Train`."""
+    chosen = parse(Train, settings)
+    store = open_store(archive, "archive")
+    _require_replaceable(output)
+    sectors = _usable_scenes(store, chosen)
+    days = split_days(np.concatenate([scenes.rows["time"] for scenes in sectors]), chosen)
+    with start_engine(chosen) as engine:
+        sample = Sample.of(reduce(engine, DrawSample(chosen), _on(days.training, sectors), chosen))
+        _require_both_classes(sample, chosen)
+        log.info("fitting %s sampled pixels", f"{len(sample.labels):,}")
+        untuned = from_interpret(fit(sample, chosen))
+        counting = CountSteps(chosen, untuned.tables())
+        threshold, csi = best_threshold(
+            reduce(engine, counting, _on(days.validation, sectors), chosen)
+        )
+    training = Training(
+        version=__version__,
+        synthetic=store.manifest.synthetic,
+        training_days=days.training.tolist(),
+        validation_days=days.validation.tolist(),
+        test_days=days.test.tolist(),
+        pixels=round(sample.weights.sum()),
+        sample=len(sample.labels),
+        validation_csi=csi,
+        settings=chosen.model_dump(mode="json", exclude=HOW_NOT_WHAT, exclude_none=True)
+        | store.manifest.label_settings,
+    )
+    model = untuned.model_copy(update={"threshold": threshold, "training": training})
+    model.save(output)
+    log.info(
+        "model written to %s: fitted on %s; threshold %.3f gives CSI %.3f on %s; %s left unseen",
+        local_path(output),
+        counted(len(days.training), "synthetic day" if model.synthetic else "day"),
+        threshold,
+        csi,
+        counted(len(days.validation), "validation day"),
+        counted(len(days.test), "day"),
+    )
+    return model
+
+
+def split_days(time_ms: Array, settings: Train) -> Days:
+    """Whole days go to one side, since scenes minutes apart are nearly the same."""
+    days = np.unique(storm_days(time_ms))
+    if settings.validate_from:
+        later = days >= np.datetime64(settings.validate_from.date())
+        if later.all() or not later.any():
+            raise StormlensError(
+                f"--validate-from must leave labelled days on both sides; they run from {days[0]} "
+                f"to {days[-1]}."
+            )
+        return Days(days[~later], days[later], days[:0])
+    if len(days) < 2:
+        raise StormlensError(
+            f"Every labelled scene is of one day ({days[0]}, 12 UTC to 12 UTC). Training needs "
+            "two or more, so that another day can pick the threshold."
+        )
+    validation = min(max(round(len(days) * settings.validation_share), 1), len(days) - 1)
+    test = min(round(len(days) * settings.test_share), len(days) - 1 - validation)
+    shuffled = np.random.default_rng(settings.seed).permutation(days)
+    parts = np.split(shuffled, [len(days) - validation - test, len(days) - test])
+    return Days(*map(np.sort, parts))
+
+
+def fit(sample: Sample, settings: Train) -> ExplainableBoostingClassifier:
+    classifier = ExplainableBoostingClassifier(
+        feature_names=FEATURES,
+        feature_types=["continuous"] * len(FEATURES),
+        interactions=[(0, 1), (0, 2), (1, 2)],
+        smoothing_rounds=500,
+        outer_bags=settings.bags,
+        random_state=settings.seed,
+        n_jobs=settings.workers or -1,
+    )
+    # Boosting releases the GIL, and processes would each spend seconds on imports.
+    with joblib.parallel_config(backend="threading"):
+        weights = sample.weights / sample.weights.mean()
+        return classifier.fit(sample.features.astype(np.float64), sample.labels, weights)
+
+
+def from_interpret(classifier: ExplainableBoostingClassifier) -> Model:
+    """interpret's first and last bins, for missing and unseen values, are never used here."""
+    terms = []
+    for numbers, scores in zip(classifier.term_features_, classifier.term_scores_, strict=True):
+        levels = [classifier.bins_[number] for number in numbers]
+        terms.append(
+            Term(
+                features=[FEATURES[number] for number in numbers],
+                cuts=[cuts[min(len(numbers), len(cuts)) - 1].tolist() for cuts in levels],
+                scores=scores[(slice(1, -1),) * len(numbers)].tolist(),
+            )
+        )
+    intercept = float(classifier.intercept_[0])
+    return Model(kind=KIND, format=FORMAT, threshold=0.5, intercept=intercept, terms=terms)
+
+
+def _usable_scenes(store: Store, settings: Train) -> list[Scenes]:
+    selected = select_stored(store, settings)
+    if not any(CONVECTION.within(scenes.rows).any() for scenes in selected):
+        raise StormlensError(f"{store.path} has no labels. Add them with `stormlens ingest mrms`.")
+    usable: list[Scenes] = [s.take(s.rows["layers"] & NEEDED == NEEDED) for s in selected]
+    if not any(map(len, usable)):
+        raise StormlensError(f"No labelled scene of {store.path} has both channels 2 and 13.")
+    return usable
+
+
+def _on(days: Array, sectors: Sequence[Scenes]) -> list[Scenes]:
+    return [scenes.take(np.isin(storm_days(scenes.rows["time"]), days)) for scenes in sectors]
+
+
+def _require_replaceable(output: PathLike) -> None:
+    if local_path(output).exists():
+        try:
+            load_model(output)
+        except UsageError:
+            raise UsageError(
+                f"{local_path(output)} exists and is not a valid model. Choose another output."
+            ) from None
+
+
+def _require_both_classes(sample: Sample, settings: Train) -> None:
+    convective = int(sample.labels.sum())
+    if not len(sample.labels):
+        raise StormlensError(
+            "The training days have no pixel to learn from: none has both a radar label and the "
+            f"sun within {settings.max_zenith:g} degrees of the zenith (--max-zenith)."
+        )
+    if min(convective, len(sample.labels) - convective) < FEWEST_OF_A_CLASS:
+        raise StormlensError(
+            f"The training days have {convective:,} convective pixels among "
+            f"{round(sample.weights.sum()):,}; a fit needs {FEWEST_OF_A_CLASS} of each class."
+        )

@@ -1,0 +1,67 @@
+"""Which pixels can be assessed, and why the others cannot."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from stormlens.archive.window import Window
+from stormlens.kernels.illumination import LIMB, LOW_SUN, OUTSIDE_BOX, illuminate
+from stormlens.kernels.jit import Array
+from stormlens.runtime.selection import Box, inside_box
+
+CAUSES = {
+    "low_sun": "the sun was too low",
+    "limb": "they lie in space or beyond 70 degrees of satellite zenith",
+    "outside": "they lie outside the box of the detections",
+    "missing": "a channel was absent, flagged or had no value",
+    "undecided": "the detector had too low a sun, the limb or missing data",
+    "no_radar_file": "the scene has no radar labels",
+    "no_radar_coverage": "no radar covers them",
+}
+
+
+class View(NamedTuple):
+    secant: Array  # of the solar zenith angle, at pixel corners
+    codes: Array
+
+
+def view_of(rows: Array, window: Window, max_zenith_deg: float | None) -> View:
+    """With no `max_zenith_deg`, the sun does not matter."""
+    edges = window.angles(rows["x_origin"], rows["y_origin"], edges=True)
+    limit = math.cos(math.radians(max_zenith_deg)) if max_zenith_deg else -2.0
+    longitude = rows["projection_longitude"].copy()
+    return View(*illuminate(*edges, rows["time"].copy(), longitude, limit))
+
+
+def mark_outside(box: Box, rows: Array, tile: Window, codes: Array) -> Array:
+    """Marks the pixels outside the box in `codes`, and returns them as a mask."""
+    outside = ~inside_box(box, rows, tile)
+    codes[outside] = OUTSIDE_BOX
+    return outside
+
+
+def count_pixels(mask: Array) -> Array:
+    # NumPy's fast count does not work along an axis.
+    return np.array([np.count_nonzero(scene) for scene in mask])
+
+
+def tally_causes(rows: Array, codes: Array, unassessed: Array) -> None:
+    """Record in each row why its pixels were not assessed."""
+    rows["missing_pixels"] = count_pixels(unassessed)
+    if rows["missing_pixels"].any():
+        for name, code in (("low_sun", LOW_SUN), ("limb", LIMB), ("outside", OUTSIDE_BOX)):
+            rows[f"{name}_pixels"] = count_pixels(codes == code)
+            rows["missing_pixels"] -= rows[f"{name}_pixels"]
+
+
+def explain_unassessed(pixels: int, causes: Mapping[str, int]) -> str | None:
+    """A sentence, if most of the pixels were not assessed. Any outside a box do not count."""
+    pixels -= causes.get("outside", 0)
+    found = {name: causes[name] for name in CAUSES if causes.get(name) and name != "outside"}
+    if 2 * sum(found.values()) <= pixels:
+        return None
+    ranked = sorted(found, key=lambda name: -found[name])
+    reasons = "; ".join(f"{CAUSES[name]} ({found[name] / pixels:.1%})" for name in ranked)
+    return f"{sum(found.values()) / pixels:.1%} of the pixels were not assessed: {reasons}."

@@ -1,0 +1,142 @@
+"""The report's pictures, each as a data URL."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from stormlens.kernels.jit import Array
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+OUTCOME_COLOURS = {
+    "Hit": "#009e73",
+    "Miss": "#0072b2",
+    "False alarm": "#d55e00",
+    "Not assessed": "#f0e44255",
+}
+SPLIT_STYLES = {
+    "unseen": ("#0072b2", "o"),
+    "validation": ("#e69f00", "s"),
+    "training": ("#777777", "^"),
+}
+KELVIN_RANGE = (195, 305)
+AXIS_NAMES = {"temperature": "temperature (K)", "brightness": "brightness (0 to 255)"}
+
+
+class Curve(NamedTuple):
+    features: Sequence[str]
+    cuts: Sequence[Sequence[float]]
+    scores: Array
+
+
+class SceneMap(NamedTuple):
+    title: str
+    kelvin: Array
+    detected: Array
+    labels: Array
+    latitude: Array
+    longitude: Array
+
+
+def performance_diagram(
+    overall: pd.DataFrame, by_day: pd.DataFrame, names: Mapping[str, str], synthetic: bool
+) -> str:
+    """Roebber (2009): POD against success ratio, over curves of CSI and rays of bias."""
+    figure, axes = _figure(5.6, 5.2)
+    success, pod = np.meshgrid(*[np.linspace(0.002, 1, 200)] * 2)
+    csi = 1 / (1 / success + 1 / pod - 1)
+    contours = axes.contour(
+        success, pod, csi, np.arange(1, 10) / 10, colors="#b9c2cc", linewidths=0.8
+    )
+    axes.clabel(contours, fmt="%.1f", fontsize=8, colors="#66707a")
+    for bias in (0.25, 0.5, 1, 2, 4):
+        end = min(1, 1 / bias), min(1, bias)
+        axes.plot([0, end[0]], [0, end[1]], ":", color="#8a949e", linewidth=0.8)
+        axes.annotate(
+            f"{bias:g}", end, (3, 2), textcoords="offset points", fontsize=8, color="#66707a"
+        )
+    for split, (colour, marker) in reversed(SPLIT_STYLES.items()):
+        total, days = overall[overall["split"] == split], by_day[by_day["split"] == split]
+        if len(total):
+            style: dict[str, Any] = {"c": colour, "marker": marker, "clip_on": False, "zorder": 3}
+            axes.scatter(1 - days["far"], days["pod"], s=14, alpha=0.45, linewidths=0, **style)
+            point = 1 - total["far"], total["pod"]
+            axes.scatter(*point, s=110, edgecolors="black", label=names[split], **style)
+    axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
+    axes.set(xlabel="Success ratio (1 - FAR)", ylabel="Probability of detection")
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.11), ncols=3, frameon=False, fontsize=8)
+    return _data_url(figure, synthetic)
+
+
+def curve(term: Curve, synthetic: bool) -> str:
+    figure, axes = _figure(4.4, 3.3)
+    edges = [_edges(cuts) for cuts in term.cuts]
+    names = [AXIS_NAMES.get(name, name) for name in term.features]
+    if len(edges) == 1:
+        axes.axhline(0, color="#b9c2cc", linewidth=0.8)
+        axes.stairs(term.scores, edges[0], baseline=None, color="#0072b2", linewidth=1.6)
+        axes.set(xlabel=names[0], ylabel="added to the logit")
+    else:
+        limit = max(float(abs(term.scores).max()), 1e-6)
+        mesh = axes.pcolormesh(*edges, term.scores.T, cmap="RdBu_r", vmin=-limit, vmax=limit)
+        figure.colorbar(mesh, label="added to the logit")
+        axes.set(xlabel=names[0], ylabel=names[1])
+    return _data_url(figure, synthetic)
+
+
+def scene_map(scene: SceneMap, synthetic: bool) -> str:
+    figure, axes = _figure(5.4, 4.7)
+    low, high = KELVIN_RANGE
+    image = axes.imshow(scene.kelvin, cmap="gray_r", vmin=low, vmax=high, interpolation="nearest")
+    said, seen = scene.detected, scene.labels
+    cases = [(said == 1) & (seen == 1), (said == 0) & (seen == 1), (said == 1) & (seen == 0)]
+    outcome = np.select([*cases, (said < 0) | (seen < 0)], range(4), np.nan)
+    colours = ListedColormap(list(OUTCOME_COLOURS.values()))
+    axes.imshow(outcome, cmap=colours, vmin=-0.5, vmax=3.5, interpolation="nearest")
+    if min(scene.kelvin.shape) > 1:
+        # Longitudes are drawn from 0 to 360, so that the date line is not a cliff.
+        for degrees, name in ((scene.latitude, _latitude), (scene.longitude % 360, _longitude)):
+            levels = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(
+                np.nanmin(degrees), np.nanmax(degrees)
+            )
+            lines = axes.contour(degrees, levels, colors="#56b4e9", linewidths=0.5)
+            axes.clabel(lines, fmt=name, fontsize=8)
+    axes.set(xticks=[], yticks=[])
+    axes.set_title(scene.title, fontsize=10)
+    figure.colorbar(image, label="channel 13 temperature (K)", shrink=0.8)
+    return _data_url(figure, synthetic)
+
+
+def _latitude(degrees: float) -> str:
+    return f"{abs(degrees):g}°{'N' if degrees >= 0 else 'S'}"
+
+
+def _longitude(degrees: float) -> str:
+    return f"{degrees:g}°E" if degrees <= 180 else f"{360 - degrees:g}°W"
+
+
+def _edges(cuts: Sequence[float]) -> Array:
+    """The outer bins are open, and are drawn a little wide."""
+    first, last = (cuts[0], cuts[-1]) if cuts else (0.0, 1.0)
+    margin = 0.04 * (last - first) or 1.0
+    return np.array([first - margin, *cuts, last + margin])
+
+
+def _figure(width: float, height: float) -> tuple[Figure, Axes]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def _data_url(figure: Figure, synthetic: bool) -> str:
+    if synthetic:  # in the picture itself, which may be copied out of the page
+        figure.suptitle("synthetic data", x=0.01, ha="left", fontsize=8, color="#a33a00")
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=130, metadata={"Software": None})
+    return f"data:image/png;base64,{base64.b64encode(stream.getvalue()).decode()}"

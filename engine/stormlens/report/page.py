@@ -1,0 +1,50 @@
+"""The verification report."""
+
+from collections.abc import Mapping, Sequence
+
+import jinja2
+import pandas as pd
+
+from stormlens.report import figures
+from stormlens.verify.scores import SCORE_NAMES
+from stormlens.verify.summary import Summary
+
+SPLIT_NAMES = {
+    "unseen": "Unseen days",
+    "validation": "Validation days",
+    "training": "Training days",
+    "all": "All days",
+}
+
+
+def verification_page(
+    summary: Summary,
+    tables: Mapping[str, pd.DataFrame],
+    curves: Sequence[figures.Curve],
+    maps: Sequence[figures.SceneMap],
+    cause_names: Mapping[str, str],
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("stormlens.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["count"] = "{:,}".format
+    environment.filters["score"] = lambda value: "n/a" if pd.isna(value) else f"{value:.3f}"
+    synthetic, synthetic_model = summary.synthetic, "model_trained_on" in summary.settings
+    return environment.get_template("verification.html").render(
+        summary=summary,
+        synthetic_model=synthetic_model,
+        splits={k: v for k, v in summary.splits.items() if k != "all" or len(summary.splits) > 2},
+        split_names=SPLIT_NAMES,
+        score_names=SCORE_NAMES,
+        cause_names=cause_names,
+        breakdowns={key: tables[f"by_{key}"].to_dict("records") for key in ("month", "hour")},
+        diagram=figures.performance_diagram(
+            tables["overall"], tables["by_day"], SPLIT_NAMES, synthetic
+        ),
+        curves=[(" and ".join(c.features), figures.curve(c, synthetic_model)) for c in curves],
+        maps=[(scene.title, figures.scene_map(scene, synthetic)) for scene in maps],
+        outcome_colours=figures.OUTCOME_COLOURS,
+    )

@@ -1,0 +1,1 @@
+"""Count first, then derive every score from the counts."""
