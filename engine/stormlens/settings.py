@@ -75,7 +75,7 @@ class Frozen(BaseModel):
 
 class Compute(Frozen):
     workers: int | None = Field(None, ge=1, le=1024)
-    """Threads on this machine. Default: one a core."""
+    """Threads on this machine. Default: a few more than it has cores."""
     scheduler: str | None = None
     """Address or scheduler file of a Dask cluster to run on instead."""
     device: Literal["cpu", "gpu"] = "cpu"

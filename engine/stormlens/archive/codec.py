@@ -10,17 +10,18 @@ import google_crc32c
 import imagecodecs
 import numpy as np
 
-from stormlens.archive.storage import Storage
+from stormlens.archive.storage import Content, Storage
 from stormlens.errors import DamagedStoreError
 from stormlens.kernels.jit import Array
 
 LEVEL = 5
+BLOCK_BYTES = 1 << 16  # stays in cache between shuffling and compressing
 SHUFFLES = ("noshuffle", "shuffle", "bitshuffle")
 INTACT = 0x48674BC7  # the CRC-32C of any bytes followed by their own CRC-32C
 
 
 def codec_metadata(dtype: str, shuffle: str) -> list[dict[str, Any]]:
-    blosc = {"cname": "lz4", "clevel": LEVEL, "shuffle": shuffle, "blocksize": 0}
+    blosc = {"cname": "lz4", "clevel": LEVEL, "shuffle": shuffle, "blocksize": BLOCK_BYTES}
     return [
         {"name": "bytes", "configuration": {"endian": "little"}},
         {"name": "blosc", "configuration": {**blosc, "typesize": np.dtype(dtype).itemsize}},
@@ -28,13 +29,18 @@ def codec_metadata(dtype: str, shuffle: str) -> list[dict[str, Any]]:
     ]
 
 
-def encode(chunk: Array, shuffle: str) -> bytes:
+def encode(chunk: Array, shuffle: str) -> Content:
     packed = bytes(
         imagecodecs.blosc_encode(
-            chunk, LEVEL, compressor="lz4", shuffle=SHUFFLES.index(shuffle), numthreads=1
+            chunk,
+            LEVEL,
+            compressor="lz4",
+            shuffle=SHUFFLES.index(shuffle),
+            blocksize=BLOCK_BYTES,
+            numthreads=1,
         )
     )
-    return packed + int(google_crc32c.value(packed)).to_bytes(4, "little")
+    return packed, int(google_crc32c.value(packed)).to_bytes(4, "little")
 
 
 def load(storage: Storage, key: str, chunk: Array) -> None:

@@ -1,7 +1,7 @@
 """Scenes of one sector, whether they lie in a store, in NOAA's files or are generated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,6 +33,10 @@ class Scenes(ABC):
     def take(self, chosen: Array) -> Self:
         """The scenes at these positions, or under this mask, with rows of their own."""
         return replace(self, rows=self.rows[chosen], addresses=self.addresses[chosen])
+
+    def split(self, size: int) -> Iterator[Self]:
+        for start in range(0, len(self), size):
+            yield self.take(np.arange(start, min(start + size, len(self))))
 
     @abstractmethod
     def read(self, variables: Sequence[str], window: Window) -> Pixels:

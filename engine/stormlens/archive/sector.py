@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from stormlens.archive import codec
-from stormlens.archive.schema import Schema, Variable, time_text
-from stormlens.archive.storage import Storage
+from stormlens.archive.schema import VISIBLE, Schema, Variable, time_text
+from stormlens.archive.storage import Content, Storage
 from stormlens.archive.window import Shape, Window
 from stormlens.errors import DamagedStoreError
 from stormlens.kernels.jit import Array
 
 MESOSCALE_PIXELS = 500 * 500
-LARGEST_UNTILED = 512
-TILED_CHUNK = 256  # small, because a halo costs a whole ring of chunks
 MOST_SCENES_IN_CHUNK = 1024
 
 Chunk = tuple[int, int, int]
@@ -26,9 +25,15 @@ def scenes_like_mesoscale(shape: Shape, count: int = 1) -> int:
     return min(max(scenes, 1), count * MOST_SCENES_IN_CHUNK)
 
 
-def choose_chunk(shape: Shape, side: int | None, scenes: int | None) -> Chunk:
-    side = side or (LARGEST_UNTILED if max(shape) <= LARGEST_UNTILED else TILED_CHUNK)
-    return scenes or scenes_like_mesoscale(shape), min(side, shape[0]), min(side, shape[1])
+def choose_chunk(shape: Shape, schema: Schema, side: int | None, scenes: int | None) -> Chunk:
+    """Megabytes a chunk: with smaller ones, making and syncing files takes most of the time."""
+    if VISIBLE in schema.layers:
+        # A halo costs a whole ring of chunks, so those of a large scene are smaller.
+        count, usual_side = 1, 512 if max(shape) <= 512 else 256
+    else:
+        count, usual_side = 4, 1024
+    side = side or usual_side
+    return scenes or scenes_like_mesoscale(shape, count), min(side, shape[0]), min(side, shape[1])
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Sector:
         pixels: Array,
         tile: Window,
         shared: Array,
-    ) -> tuple[dict[str, bytes], Array]:
+    ) -> tuple[dict[str, Content], Array]:
         """The chunks that hold the chosen scenes' tile, and each scene's checksum over them.
 
         Where `shared` is set, the scene's chunk already holds other scenes, which are kept.
@@ -88,7 +93,12 @@ class Sector:
             for cell in tile.cells(self.chunk[1:]):
                 key, part = self._key(variable, number, cell), cell.overlap(tile)
                 values = pixels[part.within(tile, variable.zoom)]
-                if part == cell and self._is_whole_chunk(members, places):
+                whole = part == cell and self._is_whole_chunk(members, places)
+                if whole and not any(values.strides):
+                    objects[key], same = _uniform_chunk(self, variable, cell, values[0, 0, 0])
+                    sums[members] += same
+                    continue
+                if whole:
                     chunk = np.ascontiguousarray(values[members[0] : members[-1] + 1])
                 else:
                     chunk = np.full(self.chunk_shape(variable), variable.fill, variable.dtype)
@@ -96,7 +106,7 @@ class Sector:
                         codec.load(self.storage, key, chunk)
                     chunk[part.within(cell, variable.zoom)][places] = values[members]
                 objects[key] = codec.encode(chunk, variable.shuffle)
-                sums[members] += self._checksums(chunk, cell)[places]
+                sums[members] += self.checksums(chunk, cell)[places]
         return objects, sums
 
     def _read_cell(
@@ -121,7 +131,7 @@ class Sector:
             target = pixels[part.within(window, variable.zoom)]
             for member, place in zip(members, places, strict=True):
                 target[member] = source[place]
-        return self._checksums(chunk, cell)[places]
+        return self.checksums(chunk, cell)[places]
 
     def _by_chunk(self, slots: Array, chosen: Array) -> Iterator[tuple[int, Array, Array]]:
         """Each chunk's number, its scenes' places in `slots`, and their places in the chunk."""
@@ -137,9 +147,18 @@ class Sector:
     def chunk_shape(self, variable: Variable) -> Chunk:
         return self.chunk[0], self.chunk[1] * variable.zoom, self.chunk[2] * variable.zoom
 
-    def _checksums(self, chunk: Array, cell: Window) -> Array:
+    def checksums(self, chunk: Array, cell: Window) -> Array:
         return codec.checksums(chunk, seed=cell.top * self.shape[1] + cell.left)
 
     def _key(self, variable: Variable, number: int, cell: Window) -> str:
         place = ("c", number, cell.top // self.chunk[1], cell.left // self.chunk[2])
         return f"{self.name}/{variable.name}/{self.separator.join(map(str, place))}"
+
+
+@lru_cache(maxsize=2048)
+def _uniform_chunk(
+    sector: Sector, variable: Variable, cell: Window, value: int
+) -> tuple[Content, Array]:
+    """Quality flags are nearly always all zero, and need compressing only once."""
+    chunk = np.full(sector.chunk_shape(variable), value, variable.dtype)
+    return codec.encode(chunk, variable.shuffle), sector.checksums(chunk, cell)

@@ -9,6 +9,7 @@ from pathlib import Path
 from stormlens.errors import UsageError
 
 PathLike = str | os.PathLike[str]
+Content = bytes | tuple[bytes, ...]  # in parts, where joining them would copy megabytes
 SCRATCH = ".partial"
 
 
@@ -19,24 +20,30 @@ def local_path(path: PathLike) -> Path:
     return Path(text).expanduser().absolute()
 
 
-def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> None:
-    partial = (scratch or path.parent) / f".{uuid.uuid4().hex}"
+def replace_files(files: Mapping[Path, Content], scratch: Path | None = None) -> None:
+    """Return once every file is on disk. Each appears whole, in no promised order."""
+    folders = {path.parent for path in files}
+    for missing in [folder for folder in folders if not folder.is_dir()]:
+        folders.update(made.parent for made in (missing, *missing.parents) if not made.is_dir())
+        missing.mkdir(parents=True, exist_ok=True)
+    partials = {path: (scratch or path.parent) / f".{uuid.uuid4().hex}" for path in files}
     try:
-        with partial.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
+        for path, content in files.items():
+            with partials[path].open("wb") as stream:
+                stream.writelines([content] if isinstance(content, bytes) else content)
+        _sync(partials.values())
+        for path, partial in partials.items():
+            partial.replace(path)
     except BaseException:
-        partial.unlink(missing_ok=True)
+        for partial in partials.values():
+            partial.unlink(missing_ok=True)
         raise
+    _sync(folders)
 
 
-def _sync_folders(folders: Iterable[Path]) -> None:
-    if os.name != "posix":  # Windows cannot open a folder
-        return
-    for folder in folders:
-        descriptor = os.open(folder, os.O_RDONLY)
+def _sync(paths: Iterable[Path]) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -50,14 +57,7 @@ class Storage:
     def get(self, key: str) -> bytes:
         return (self.root / key).read_bytes()
 
-    def put(self, objects: Mapping[str, bytes]) -> None:
-        """Return once every object is on disk. Each appears whole, in no promised order."""
-        changed: set[Path] = set()
-        for key, content in objects.items():
-            path = self.root / key
-            if not path.parent.is_dir():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                changed.update(self.root / folder for folder in Path(key).parents)
-            replace_file(path, content, self.root / SCRATCH)
-            changed.add(path.parent)
-        _sync_folders(changed)
+    def put(self, objects: Mapping[str, Content]) -> None:
+        replace_files(
+            {self.root / key: value for key, value in objects.items()}, self.root / SCRATCH
+        )

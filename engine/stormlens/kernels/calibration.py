@@ -69,20 +69,3 @@ def drop_flagged(counts: Array, quality: Array) -> None:
     pixels, flags = counts.reshape(-1), quality.reshape(-1)
     for pixel in range(pixels.size):
         pixels[pixel] = MISSING_COUNT if flags[pixel] > WORST_USABLE_QUALITY else pixels[pixel]
-
-
-@kernel
-def place_counts(
-    chunk: Array, top: int, left: int, fill: int, sign_flip: int, target: Array
-) -> None:
-    """Copy the part of `chunk` that falls on `target`, with its corner at (top, left).
-
-    The file's own fill value becomes MISSING_COUNT in the same pass, while the chunk is in cache.
-    """
-    first, last = max(left, 0), min(left + chunk.shape[1], target.shape[1])
-    for row in range(max(top, 0), min(top + chunk.shape[0], target.shape[0])):
-        source, placed = chunk[row - top, first - left : last - left], target[row, first:last]
-        for column in range(source.size):
-            count = source[column]
-            missing = np.int32(count) == np.int32(fill)
-            placed[column] = MISSING_COUNT if missing else np.uint16(count ^ sign_flip)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stormlens.kernels.jit import HALF, ONE, ZERO, Array, Real, kernel, scalar
+from stormlens.kernels.elementary import logistic
+from stormlens.kernels.jit import HALF, ZERO, Array, Real, kernel, scalar
 
 # Probabilities are kept as whole steps: the error is under 8e-6, and a histogram of steps gives
 # the exact counts at every threshold.
 PROBABILITY_STEPS = 65_534
 MISSING_PROBABILITY = np.uint16(65_535)
-CELLS = 8192
+CELLS = 32_768
 STRIP = 1024
 
 
@@ -101,7 +102,7 @@ def bin_of(value: Real, cell: int, first_bin: Array, cuts: Array) -> Real:
 
 @scalar
 def probability_step(logit: Real) -> Real:
-    step = np.float32(PROBABILITY_STEPS) / (ONE + math.exp(-logit)) + HALF
+    step = np.float32(PROBABILITY_STEPS) * logistic(logit) + HALF
     return MISSING_PROBABILITY if math.isnan(logit) else np.uint16(np.int32(step))
 
 

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from stormlens.kernels.calibration import linear
+from stormlens.kernels.elementary import log
 from stormlens.kernels.geometry import FINE
 from stormlens.kernels.illumination import IN_VIEW, LOW_SUN
-from stormlens.kernels.jit import NAN, ONE, ZERO, Array, Real, kernel, scalar
+from stormlens.kernels.jit import NAN, ONE, ZERO, Array, Real, inner_loop, kernel, scalar
 
 FEATURES = ("brightness", "cool_contrast", "temperature")
 DARKEST = -0.0014044149232572435
@@ -77,11 +78,9 @@ def squared_differences(rows: Array, left: int) -> Real:
 
 @scalar
 def cool_contrast(differences: Real, kelvin: Real) -> Real:
-    if math.isnan(differences + kelvin):
-        return NAN
-    if kelvin > COOL_K:
-        return ZERO
-    return min(math.log(ONE + differences * PER_PAIR) * PER_LOG_CONTRAST, ONE)
+    scaled = log(ONE + differences * PER_PAIR) * PER_LOG_CONTRAST
+    scaled = ONE if scaled > ONE else scaled
+    return NAN if math.isnan(differences + kelvin) else ZERO if kelvin > COOL_K else scaled
 
 
 @scalar
@@ -91,7 +90,7 @@ def mirrored(position: int, size: int) -> int:
     return min(folded, 2 * size - 2 - folded)
 
 
-@kernel
+@inner_loop
 def _refine(corners: Array, fine: Array) -> None:
     for column in range(corners.size - 1):
         for part in range(FINE):
@@ -100,7 +99,7 @@ def _refine(corners: Array, fine: Array) -> None:
             )
 
 
-@kernel
+@inner_loop
 def _grey_rows(counts: Array, calibration: Array, top: Array, bottom: Array, rows: Array) -> None:
     gain, bias = calibration[0], calibration[1]
     for part in range(FINE):
@@ -110,7 +109,7 @@ def _grey_rows(counts: Array, calibration: Array, top: Array, bottom: Array, row
             target[column] = grey(linear(source[column], gain, bias), secant)
 
 
-@kernel
+@inner_loop
 def _brightness_row(kept: Array, centre: int, height: int, sums: Array, result: Array) -> None:
     width = kept.shape[1]
     inner = sums[REACH : REACH + width]
@@ -131,7 +130,7 @@ def _brightness_row(kept: Array, centre: int, height: int, sums: Array, result: 
         result[column] = total * PER_WINDOW_PIXEL
 
 
-@kernel
+@inner_loop
 def _contrast_row(rows: Array, kelvin: Array, result: Array) -> None:
     for column in range(result.size):
         result[column] = squared_differences(rows, FINE * column)
@@ -139,7 +138,7 @@ def _contrast_row(rows: Array, kelvin: Array, result: Array) -> None:
         result[column] = cool_contrast(result[column], kelvin[column])
 
 
-@kernel
+@inner_loop
 def _mask_row(view: Array, brightness: Array, contrast: Array, kelvin: Array) -> None:
     for column in range(view.size):
         lit = ZERO if view[column] == IN_VIEW else NAN

@@ -26,9 +26,17 @@ NAN = np.float32(np.nan)
 
 def kernel(function: Function) -> Function:
     """A loop over arrays: compiled once per machine, and run without the GIL."""
-    return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    return cast(Function, compiled)
+
+
+def inner_loop(function: Function) -> Function:
+    """A kernel's loop along one row. It may not allocate, which spares its views their counting."""
+    registered: Function = register_jitable(error_model="numpy", _nrt=False)(function)
+    return registered
 
 
 def scalar(function: Function) -> Function:
     """The arithmetic of one pixel, for any loop to call."""
-    return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
+    registered: Function = register_jitable(error_model="numpy", forceinline=True)(function)
+    return registered

@@ -1,6 +1,7 @@
 """What the jobs that derive a store from ABI scenes have in common."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,8 +10,10 @@ import numpy as np
 
 from stormlens.archive.describe import counted
 from stormlens.archive.manifest import Kind, Manifest
-from stormlens.archive.scenes import Scenes
+from stormlens.archive.placement import Placement
+from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.schema import INFRARED, VISIBLE, Layer, schema_of
+from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.store import is_store, open_store
 from stormlens.archive.writer import writing
@@ -19,6 +22,7 @@ from stormlens.kernels.jit import Array
 from stormlens.overshoot.view import explain_unassessed
 from stormlens.readers.sources import Sources, as_list
 from stormlens.runtime.abi_inputs import AbiInputs
+from stormlens.runtime.batches import Batch
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.inputs import FixedInputs, Inputs
 from stormlens.runtime.progress import log
@@ -43,6 +47,19 @@ class DeriveJob(WriteJob):
     def blank_rows(self, scenes: Scenes) -> Array:
         """Rows for what this job makes, with all that they share with the scenes' own."""
         return schema_of(*(layer.name for layer in self.makes)).rows_like(scenes.rows)
+
+    @abstractmethod
+    def derive(self, batch: Batch) -> tuple[Array, Pixels]:
+        """Index rows and pixels of the batch's tile."""
+
+    def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
+        # A chunk of results comes from more channel 2 than a processor's cache holds.
+        size = scenes_like_mesoscale(batch.scenes.shape)
+        parts = [self.derive(Batch(scenes, batch.tile)) for scenes in batch.scenes.split(size)]
+        if len(parts) == 1:
+            return parts[0]
+        rows = np.concatenate([rows for rows, _ in parts], dtype=parts[0][0].dtype)
+        return rows, {name: np.concatenate([p[name] for _, p in parts]) for name in parts[0][1]}
 
     def accept(self, sectors: Sequence[Scenes], inputs: Inputs) -> None:
         layers = np.concatenate([scenes.rows["layers"] for scenes in sectors])

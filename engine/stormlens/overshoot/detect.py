@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from stormlens.archive.placement import Placement
 from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.schema import (
     CONVECTION,
@@ -84,7 +83,7 @@ class DetectByModel(Detector):
     without_visible = "The model needs it; leave out --model to detect with channel 13 alone."
     low_sun_advice = " Raise --max-zenith (up to 80), or leave out --model to detect at night."
 
-    def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
+    def derive(self, batch: Batch) -> tuple[Array, Pixels]:
         features, counts, codes = extract_features(batch, self.max_zenith_deg, self.box)
         steps = ebm.probability_steps(tuple(feature.ravel() for feature in features), self.tables)
         detected = ebm.decide(steps, ebm.threshold_step(self.threshold)).reshape(counts.shape)
@@ -99,7 +98,7 @@ class DetectByTexture(Detector):
     needs = (INFRARED,)
     makes = (DETECTIONS,)
 
-    def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
+    def derive(self, batch: Batch) -> tuple[Array, Pixels]:
         scenes, window = batch.scenes, batch.tile.grown(infrared_window.HALO, batch.scenes.shape)
         counts = scenes.usable_counts("infrared", window)
         kelvin, codes = scenes.kelvin(counts), view_of(scenes.rows, window, None).codes

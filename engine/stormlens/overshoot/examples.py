@@ -38,7 +38,8 @@ def example_maps(
         by_name[name].take(by_name[name].rows["time"] == time)
         for name, time in zip(chosen["sector"], times, strict=True)
     ]
-    return list(engine.map(partial(_scene_map, settings), single))
+    with engine.map(partial(_scene_map, settings), single) as maps:
+        return list(maps)
 
 
 def _scene_map(settings: Verify, scene: LabelledScenes) -> SceneMap:

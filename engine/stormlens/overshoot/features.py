@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from stormlens.archive import schema
-from stormlens.archive.placement import Placement
 from stormlens.archive.scenes import Pixels
 from stormlens.archive.storage import PathLike
 from stormlens.kernels.features import FEATURES
@@ -31,7 +30,7 @@ class WriteFeatures(DeriveJob):
     kind = "features"
     makes = (schema.FEATURES,)
 
-    def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
+    def derive(self, batch: Batch) -> tuple[Array, Pixels]:
         features, _, codes = extract_features(batch, MAX_VISIBLE_ZENITH_DEG, self.box)
         rows = self.blank_rows(batch.scenes)
         tally_causes(rows, codes, np.isnan(features[0] + features[1]))

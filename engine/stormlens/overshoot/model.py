@@ -9,7 +9,7 @@ from typing import Annotated, Any, Final, Literal, Self
 import numpy as np
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
-from stormlens.archive.storage import PathLike, local_path, replace_file
+from stormlens.archive.storage import PathLike, local_path, replace_files
 from stormlens.errors import UsageError
 from stormlens.kernels import ebm
 from stormlens.kernels.features import FEATURES
@@ -102,9 +102,7 @@ class Model(Frozen):
         return self.model_dump_json(indent=1).encode() + b"\n"
 
     def save(self, path: PathLike) -> None:
-        target = local_path(path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(target, self.to_bytes())
+        replace_files({local_path(path): self.to_bytes()})
 
 
 def load_model(path: PathLike) -> Model:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stormlens.archive.schema import CONVECTION, PROBABILITY
-from stormlens.archive.storage import PathLike, local_path, replace_file
+from stormlens.archive.storage import PathLike, local_path, replace_files
 from stormlens.archive.store import Store, is_store, open_store
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
@@ -118,9 +118,7 @@ def _write(folder: Path, summary: Summary, tables: dict[str, pd.DataFrame], page
     for name, table in tables.items():
         marked = table.assign(synthetic=True) if summary.synthetic else table
         files[f"{name}.csv"] = marked.to_csv(index=False, date_format="%Y-%m-%dT%H:%M:%S.%fZ")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        replace_file(folder / name, text.encode())
+    replace_files({folder / name: text.encode() for name, text in files.items()})
 
 
 def _log(summary: Summary, folder: Path) -> None:

@@ -1,10 +1,9 @@
 """One ABI file, L1b or CMIP: its header, checked against its name, and its pixels."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, BinaryIO
+from typing import Any
 
 import h5py
 import numpy as np
@@ -13,9 +12,11 @@ from stormlens.archive.schema import time_text
 from stormlens.archive.window import Window
 from stormlens.errors import FileFormatError
 from stormlens.kernels import geometry
+from stormlens.kernels.inflate import NO_FILL
 from stormlens.kernels.jit import Array
 from stormlens.readers import hdf5
 from stormlens.readers.abi_names import CHANNELS, AbiFile, identify
+from stormlens.readers.hdf5_image import locate
 from stormlens.readers.sources import opened
 
 FULL_DISK_SIDE = 5424
@@ -27,12 +28,11 @@ ELLIPSOID = {
     "semi_minor_axis": geometry.POLAR_RADIUS_M,
 }
 SIGN_BIT = 0x8000
-NO_FILL = -1
 
 
 def identify_by_content(url: str) -> AbiFile | str:
     """For a file that was renamed: NOAA's own name for it is kept inside."""
-    with opened(url) as stream, hdf5.netcdf(stream) as file:
+    with opened(url) as stream, hdf5.netcdf(url, stream) as file:
         identity = identify(hdf5.text_attribute(file.id, "dataset_name"), url)
         if identity is None:
             raise FileFormatError(
@@ -43,28 +43,36 @@ def identify_by_content(url: str) -> AbiFile | str:
         return identity._replace(time_ms=_start_ms(file))
 
 
-@contextmanager
-def open_band(named: AbiFile) -> Iterator["Band"]:
-    with opened(named.url) as stream, hdf5.netcdf(stream) as file:
-        yield Band(named, file, stream)
+def read_header(named: AbiFile) -> "Header":
+    with opened(named.url) as stream, hdf5.netcdf(named.url, stream) as file:
+        return Header(named, file)
 
 
-class Band:
-    """An open file. `shape` is at 2 km, and `columns` is its share of the scene's index row."""
+def read_band(
+    named: AbiFile, window: Window, counts: Array, accept: Callable[["Header"], None]
+) -> Array | None:
+    """Fill `counts`, and return the quality flags unless all are zero. `accept` may refuse."""
+    fine = window.zoomed(ZOOM[named.band])
+    with opened(named.url) as stream:
+        with hdf5.netcdf(named.url, stream) as file:
+            header = Header(named, file)
+            accept(header)
+            image, flags = locate(header.image, fine), locate(header.flags, fine)
+        with hdf5.naming_damage():
+            image.read_counts(stream, header.fill, header.sign_flip, counts)
+            return flags.read_flags(stream)
 
-    def __init__(self, named: AbiFile, file: h5py.File, stream: BinaryIO) -> None:
-        self._file, self._stream, self._zoom = file, stream, ZOOM[named.band]
+
+class Header:
+    """`shape` is at 2 km, and `columns` is the file's share of its scene's index row."""
+
+    def __init__(self, named: AbiFile, file: h5py.File) -> None:
+        self._file, self._zoom = file, ZOOM[named.band]
         calibrated = self._check_identity(named)
-        self._image = hdf5.variable(file, "CMI" if calibrated else "Rad")
-        self._flags = hdf5.variable(file, "DQF")
+        self.image = hdf5.variable(file, "CMI" if calibrated else "Rad")
+        self.flags = hdf5.variable(file, "DQF")
         self.shape = self._check_image()
         self.columns = self._position() | self._calibration(named.band, calibrated)
-
-    def read(self, window: Window, counts: Array) -> Array | None:
-        """Fill `counts`, and return the quality flags unless all are zero."""
-        fine = window.zoomed(self._zoom)
-        hdf5.read_counts(self._image, self._stream, fine, self._fill, self._sign_flip, counts)
-        return hdf5.read_flags(self._flags, self._stream, fine)
 
     def _check_identity(self, named: AbiFile) -> bool:
         """Whether the file is CMIP and not L1b."""
@@ -85,13 +93,13 @@ class Band:
         return calibrated
 
     def _check_image(self) -> tuple[int, int]:
-        shape, dtype, zoom = self._image.shape, self._image.dtype, self._zoom
-        if dtype.kind not in "iu" or dtype.itemsize != 2 or self._flags.dtype.itemsize != 1:
+        shape, dtype, zoom = self.image.shape, self.image.dtype, self._zoom
+        if dtype.kind not in "iu" or dtype.itemsize != 2 or self.flags.dtype.itemsize != 1:
             raise FileFormatError(
                 "does not hold the instrument's 16-bit counts and 8-bit flags. Save it with "
                 "NOAA's packing, for example by opening it with mask_and_scale=False."
             )
-        if len(shape) != 2 or shape != self._flags.shape or 0 in shape:
+        if len(shape) != 2 or shape != self.flags.shape or 0 in shape:
             raise FileFormatError(f"is not one image with its flags: its shape is {shape}.")
         if max(shape) > FULL_DISK_SIDE * zoom:
             raise FileFormatError(f"declares {shape} pixels, which is more than a full disk.")
@@ -128,11 +136,11 @@ class Band:
         raise FileFormatError(f"has been resampled or flipped: {axis} is not on the ABI's grid.")
 
     def _calibration(self, band: str, calibrated: bool) -> dict[str, float]:
-        image = self._image
+        image = self.image
         fill = hdf5.number_attribute(image, "_FillValue")
-        self._fill = NO_FILL if math.isnan(fill) else int(fill) & 0xFFFF
+        self.fill = NO_FILL if math.isnan(fill) else int(fill) & 0xFFFF
         unsigned = image.dtype.kind == "u" or hdf5.text_attribute(image, "_Unsigned") == "true"
-        self._sign_flip = 0 if unsigned else SIGN_BIT  # signed counts are stored shifted up
+        self.sign_flip = 0 if unsigned else SIGN_BIT  # signed counts are stored shifted up
         scale, offset = _packing(image, default_scale=np.nan)
         names = ("kappa0",) if band == "visible" else PLANCK
         coefficients = {name: 1.0 if calibrated else self._number(name) for name in names}
@@ -142,7 +150,7 @@ class Band:
                 raise FileFormatError(f"cannot be calibrated: its {name} is {value}.")
         if calibrated and band == "infrared":
             coefficients = dict.fromkeys(PLANCK, np.nan)
-        offset -= self._sign_flip * scale
+        offset -= self.sign_flip * scale
         return {f"{band}_scale": scale, f"{band}_offset": offset, **coefficients}
 
     def _number(self, name: str) -> float:

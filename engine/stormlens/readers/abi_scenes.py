@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from stormlens.archive.window import Shape, Window
 from stormlens.errors import BadFilesError, FileFormatError, SetAside
 from stormlens.kernels.calibration import MISSING_COUNT
 from stormlens.kernels.jit import Array
-from stormlens.readers.abi import Band, open_band
+from stormlens.readers.abi import Header, read_band
 from stormlens.readers.abi_names import AbiFile
 
 BANDS = (INFRARED, VISIBLE)
@@ -55,9 +56,11 @@ class FileScenes(Scenes):
         counts[~present] = MISSING_COUNT
         for scene in np.flatnonzero(present):
             try:
-                with open_band(self.addresses[layer.name][scene]) as band:
-                    self._adopt_header(self.rows[scene], band)
-                    flags = band.read(window, counts[scene])
+                file, adopt = (
+                    self.addresses[layer.name][scene],
+                    partial(self._adopt, self.rows[scene]),
+                )
+                flags = read_band(file, window, counts[scene], adopt)
             except BadFilesError as error:
                 bad += error.files
                 continue
@@ -69,7 +72,7 @@ class FileScenes(Scenes):
             quality = np.broadcast_to(np.uint8(0), shape)
         return {counted.name: counts, flagged.name: quality}
 
-    def _adopt_header(self, row: np.void, band: Band) -> None:
+    def _adopt(self, row: np.void, band: Header) -> None:
         if band.shape != self.shape:
             raise FileFormatError(
                 f"has {band.shape} pixels at 2 km, where {self.sector} has {self.shape}. "

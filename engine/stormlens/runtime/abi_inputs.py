@@ -10,7 +10,7 @@ from stormlens.archive.schema import POSITION
 from stormlens.archive.store import Store
 from stormlens.archive.window import Shape
 from stormlens.errors import BadFilesError
-from stormlens.readers.abi import identify_by_content, open_band
+from stormlens.readers.abi import identify_by_content, read_header
 from stormlens.readers.abi_names import AbiFile, identify
 from stormlens.readers.abi_scenes import pair_bands
 from stormlens.readers.sources import Sources, as_list, find_files
@@ -87,8 +87,7 @@ class AbiInputs(Inputs):
                 break
             if file.url not in self.set_aside:
                 try:
-                    with open_band(file) as band:
-                        votes[band.shape] += 1
+                    votes[read_header(file).shape] += 1
                 except BadFilesError as error:
                     self.reject(error.files)
         return max(votes, key=lambda shape: (votes[shape], shape), default=None)
@@ -100,6 +99,6 @@ class AbiInputs(Inputs):
 
 
 def _if_overlapping(box: selection.Box, file: AbiFile) -> AbiFile | None:
-    with open_band(file) as band:
-        place, shape = tuple(band.columns[column.name] for column in POSITION), band.shape
-    return file if selection.overlaps(box, place, shape) else None
+    header = read_header(file)
+    place = tuple(header.columns[column.name] for column in POSITION)
+    return file if selection.overlaps(box, place, header.shape) else None

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
-import numpy as np
-
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.window import Shape, Window
@@ -70,8 +68,11 @@ def reduce(
     total: list[Summary] = []
     batches = _cut(sectors, settings, job.batch_factor)
     tasks = ((job.knowing(*total) if total else job, batch) for batch in batches)
-    with progress(job.label, sum(map(len, sectors))) as advance:
-        for part, share in engine.map(_summarise, tasks, job.ramp_up):
+    with (
+        progress(job.label, sum(map(len, sectors))) as advance,
+        engine.map(_summarise, tasks, job.ramp_up) as results,
+    ):
+        for part, share in results:
             total[:] = [job.combine(total[0], part) if total else part]
             advance(share)
     return total[0]
@@ -84,9 +85,6 @@ def _summarise(task: tuple[Reduction[Summary], Batch]) -> tuple[Summary, float]:
 
 def _cut(sectors: Iterable[Scenes], settings: Run, factor: int) -> Iterator[Batch]:
     for scenes in sectors:
-        size = batch_size(scenes.shape, settings, factor)
         windows = tiles(scenes.shape, settings.tile_size, (1, 1))
-        for start in range(0, len(scenes), size):
-            members = np.arange(start, min(start + size, len(scenes)))
-            for tile in windows:
-                yield Batch(scenes.take(members), tile)
+        for group in scenes.split(batch_size(scenes.shape, settings, factor)):
+            yield from (Batch(group, tile) for tile in windows)

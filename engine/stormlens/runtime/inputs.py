@@ -45,8 +45,11 @@ class Inputs(ABC):
         """Look into files on the workers, and set the bad ones aside."""
         results = []
         if files:
-            with progress("reading headers", len(files), "files") as advance:
-                for result in engine.map(partial(or_bad_files, function), files):
+            with (
+                progress("reading headers", len(files), "files") as advance,
+                engine.map(partial(or_bad_files, function), files) as answers,
+            ):
+                for result in answers:
                     if isinstance(result, BadFilesError):
                         self.reject(result.files)
                     else:

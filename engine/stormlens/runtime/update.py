@@ -124,9 +124,12 @@ class _SectorRun:
             for group in groups
             for tile in windows
         )
-        results = engine.map(partial(or_bad_files, partial(_write_batch, self.job)), tasks)
+        write = partial(or_bad_files, partial(_write_batch, self.job))
         committed = time.monotonic()
-        with progress(f"{self.job.label} {self.scenes.sector}", len(self.scenes)) as advance:
+        with (
+            progress(f"{self.job.label} {self.scenes.sector}", len(self.scenes)) as advance,
+            engine.map(write, tasks) as results,
+        ):
             try:
                 for group in groups:
                     self._collect(group, [next(results) for _ in windows], inputs)
@@ -165,5 +168,5 @@ class _SectorRun:
 
 def _target_index(store: Writer, scenes: Scenes, settings: Run) -> Index:
     layout = settings if isinstance(settings, Write) else Write()
-    chunk = choose_chunk(scenes.shape, layout.chunk_size, layout.chunk_scenes)
+    chunk = choose_chunk(scenes.shape, store.schema, layout.chunk_size, layout.chunk_scenes)
     return store.sector_index(scenes.sector, scenes.shape, chunk)

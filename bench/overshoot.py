@@ -1,0 +1,222 @@
+"""The overshooting-top jobs beside their peers, in one run and on the same cores.
+
+Usage: python -m bench.overshoot [--scenes 240] [--rounds 3] [--work DIR]
+"""
+
+import argparse
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import xarray
+import zarr
+from scores.categorical import BinaryContingencyManager
+
+import stormlens
+from bench import inputs, peer
+from bench.timing import in_turns, print_heading, print_row, seconds
+from stormlens.archive.store import open_store
+from stormlens.archive.window import Window
+from stormlens.readers.abi_names import identify
+from stormlens.readers.abi_scenes import pair_bands
+from tests.support.reference import contrast_by_scikit_image
+
+CORES = os.cpu_count()
+PEAK_MEMORY = """
+import re, sys, stormlens
+stormlens.ot_detect(sys.argv[1], sys.argv[2], sys.argv[3], end=sys.argv[4], workers=1)
+print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+class Bench:
+    def __init__(self, work, scenes, rounds):
+        self.work, self.rounds, self.files = work, rounds, work / "files"
+        self.pairs = inputs.make_scenes(self.files, scenes)
+        self.model, self.classifier = inputs.make_model(self.pairs, work)
+        # Processes serve the peer better than threads do.
+        context = multiprocessing.get_context("spawn")
+        self.pool = ProcessPoolExecutor(CORES, context, peer.one_thread)
+        self.archive = work / "archive-0"
+
+    def compare(self, rows, unit, **sides):
+        """`rows` pairs a label and a target with two of the sides."""
+        took = in_turns(sides, self.rounds)
+        for label, ours, theirs, target in rows:
+            rates = (len(self.pairs) / took[side] for side in (ours, theirs))
+            print_row(label, *rates, unit, target)
+
+    def peer_detects(self, function, pairs, name):
+        output, count = self.work / name, len(pairs)
+        peer.create_output(output, count)
+        fixed = [[value] * count for value in (self.classifier, 0.5, output)]
+        list(self.pool.map(function, pairs, *fixed, range(count)))
+
+    def ingest(self):
+        def by_satpy(n):
+            outputs = [self.work / f"satpy/{number}.zarr" for number in range(len(self.pairs))]
+            list(self.pool.map(peer.ingest, self.pairs, outputs))
+
+        self.compare(
+            [("ingest abi / satpy with to_zarr", "ours", "peer", "5x, aim 10x")],
+            "scenes/s",
+            ours=lambda n: stormlens.ingest_abi(self.files, self.work / f"archive-{n}"),
+            peer=by_satpy,
+        )
+
+    def detect(self):
+        def ours(source, name, model=self.model):
+            return lambda n: stormlens.ot_detect(source, self.work / f"{name}-{n}", model)
+
+        named = [identify(path.name, str(path)) for pair in self.pairs for path in pair]
+        in_memory = self.pairs[:1] * len(self.pairs)
+        self.compare(
+            [
+                ("files to EBM detections / peer", "files", "peer", "10x, aim 20x"),
+                (
+                    "archive to EBM detections / peer from memory",
+                    "archive",
+                    "memory",
+                    "12x, aim 20x",
+                ),
+                ("archive to EBM detections / peer from files", "archive", "peer", ""),
+                ("files to EBM detections / floor", "files", "files_floor", ""),
+                ("archive to EBM detections / floor", "archive", "archive_floor", ""),
+                ("files to infrared-window tops / its floor", "texture", "infrared_floor", ""),
+            ],
+            "scenes/s",
+            files=ours(self.files, "files"),
+            peer=lambda n: self.peer_detects(peer.detect_files, self.pairs, "peer"),
+            archive=ours(self.archive, "tops"),
+            memory=lambda n: self.peer_detects(peer.detect_memory, in_memory, "memory"),
+            texture=ours(self.files, "texture", None),
+            files_floor=lambda n: decode(pair_bands("G16-M1", (500, 500), named)),
+            infrared_floor=lambda n: decode(pair_bands("G16-M1", (500, 500), named), ["infrared"]),
+            archive_floor=lambda n: decode(open_store(self.archive).scenes("G16-M1")),
+        )
+
+    def counts(self):
+        detected = stormlens.open(self.work / "tops-0")["detected"][:100].reset_coords(drop=True)
+        forecast = xarray.DataArray(detected.values, dims=detected.dims)
+        observed = forecast.roll(x=2).copy()
+        observed[:, :50] = np.nan
+        ours = stormlens.contingency(forecast, observed)
+        theirs = BinaryContingencyManager(forecast, observed).get_counts()
+        for name, key in zip(ours.index[:4], ("tp", "fn", "fp", "tn"), strict=True):
+            require(ours[name] == theirs[f"{key}_count"], f"{name} differ from those of scores")
+        took = in_turns(
+            {
+                "ours": lambda n: stormlens.contingency(forecast, observed),
+                "peer": lambda n: BinaryContingencyManager(forecast, observed).get_counts(),
+                "floor": lambda n: (forecast.data.view("i4").max(), observed.data.view("i4").max()),
+            },
+            3 * self.rounds,
+        )
+        rate = {name: forecast.size / 1e6 / took[name] for name in took}
+        print_row("counts / scores", rate["ours"], rate["peer"], "Mpixel/s", "20x")
+        print_row(
+            "counts / reading both arrays once", rate["ours"], rate["floor"], "Mpixel/s", "aim 1x"
+        )
+
+    def one_scene(self):
+        pair = inputs.real_pair()
+        ours = ["stormlens", "ot", "detect", *pair, "--model", self.model, "--max-zenith", "80"]
+        took = in_turns(
+            {
+                "ours": lambda n: python("-m", *ours, "-o", self.work / f"one-{n}"),
+                "peer": lambda n: python(
+                    "-m", "bench.peer", *pair, self.classifier, self.work / "one"
+                ),
+            },
+            self.rounds,
+        )
+        label = "one real scene, whole command / peer script"
+        print_row(label, 60 / took["ours"], 60 / took["peer"], "runs/min", "1x, aim 2x")
+        agree(self.work / "one-0", self.work / "one", "the real scene")
+
+    def paper_loop(self):
+        reflectance, _, area, time = peer.read(self.pairs[0])
+        grey = peer.grey_values(reflectance, area, time)[0][1000:1032]
+        took = seconds(lambda: contrast_by_scikit_image(grey)) * 2000 / len(grey)
+        print(f"the paper's scikit-image loop: {took:,.0f} s a scene on one core, from 4,000 tiles")
+
+    def memory(self):
+        for count in (len(self.pairs) // 10, len(self.pairs)):
+            end = inputs.start_of(count).isoformat()
+            peak = python(
+                "-c", PEAK_MEMORY, self.files, self.work / f"peak-{count}", self.model, end
+            )
+            print(
+                f"peak memory of one worker and its client, {count} scenes: {int(peak) >> 10} MiB"
+            )
+            require(int(peak) < 2**20, "a worker took over 1 GiB")
+
+
+def decode(scenes, bands=("infrared", "visible")):
+    """The floor: read and decode the counts, and do nothing with them."""
+
+    def read(scene):
+        for band in bands:
+            scene.usable_counts(band, Window.whole(scene.shape))
+
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(read, scenes.split(1)))
+
+
+def agree(ours_path, peer_path, label):
+    ours, theirs = stormlens.open(ours_path), zarr.open_group(peer_path)
+    assessed = close = differing = detected = 0
+    for number in range(ours.sizes["time"]):
+        scene = ours[["probability", "detected"]].reset_coords(drop=True).isel(time=number).load()
+        said = scene["detected"].values
+        assessed += np.isfinite(said).sum()
+        close += (abs(scene["probability"].values - theirs["probability"][number]) < 1e-4).sum()
+        differing += (said != theirs["detected"][number]).sum()
+        detected += (said == 1).sum()
+    size = ours["detected"].size
+    print(
+        f"{label}: {assessed / size:.2%} assessed, {close / size:.3%} of probabilities within "
+        f"1e-4 of the peer's, {detected:,} pixels detected, {differing:,} decided otherwise"
+    )
+    require(assessed > 0.99 * size, "under 99% of the pixels were assessed")
+    require(close > 0.99 * size and differing < 0.01 * detected, "the outputs disagree")
+
+
+def require(condition, message):
+    if not condition:
+        sys.exit(f"The comparison is not valid: {message}.")
+
+
+def python(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scenes", type=int, default=240)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--work", help="where to put about 35 MB a scene for the run")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=arguments.work) as folder:
+        work = Path(folder)
+        bench = Bench(work, arguments.scenes, arguments.rounds)
+        print_heading()
+        with bench.pool:
+            bench.ingest()
+            bench.detect()
+        bench.counts()
+        bench.one_scene()
+        agree(work / "files-0", work / "peer", "from files")
+        agree(work / "tops-0", work / "peer", "from the archive")
+        bench.paper_loop()
+        bench.memory()
+
+
+if __name__ == "__main__":
+    main()
