@@ -1,6 +1,9 @@
 """Failures that a user can act on. Each message names the thing, the cause and the next step."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Self
 
 
 class StormlensError(Exception):
@@ -45,6 +48,25 @@ class BadFilesError(StormlensError):
 
     def __str__(self) -> str:
         return " ".join(map(str, self.files))
+
+
+class BadFiles:
+    """Gathers all of a batch's bad files, so that the batch is planned again only once."""
+
+    def __enter__(self) -> Self:
+        self._files: list[SetAside] = []
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._files and kind is None:
+            raise BadFilesError(*self._files)
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except BadFilesError as error:
+            self._files += error.files
 
 
 class FileFormatError(Exception):

@@ -4,6 +4,8 @@ Chunks bypass zarr-python, which reads a lost chunk as fill values, does not syn
 and copies each chunk several times on one event loop.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import google_crc32c
@@ -54,6 +56,16 @@ def load(storage: Storage, key: str, chunk: Array) -> None:
         raise DamagedStoreError(f"{storage.root / key} is damaged")
     target = chunk.reshape(-1).view(np.uint8)
     imagecodecs.blosc_decode(memoryview(content)[:-4], numthreads=1, out=target)
+
+
+@contextmanager
+def naming_loss(what: str) -> Iterator[None]:
+    try:
+        yield
+    except DamagedStoreError as error:
+        raise DamagedStoreError(
+            f"{what} cannot be read: {error}. Restore that file, or make the store again."
+        ) from None
 
 
 def checksums(chunk: Array, seed: int) -> Array:

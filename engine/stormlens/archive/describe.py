@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from stormlens.archive.manifest import Manifest
-from stormlens.archive.schema import CONVECTION, NOT_ASSESSED, POSITION, positions, time_text
+from stormlens.archive.schema import POSITION, positions, time_text
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import KIND_NAMES, Store, open_store
 from stormlens.archive.window import Shape
-
-TALLIES = ("detected_pixels", *(column.name for column in NOT_ASSESSED), "covered_pixels")
 
 
 @dataclass(frozen=True)
@@ -63,10 +61,8 @@ def info(store: PathLike) -> Info:
 
 def _sector_info(store: Store, name: str) -> SectorInfo:
     index = store.index(name)
-    tallies = [tally for tally in TALLIES if tally in store.schema.columns]
+    tallies = store.schema.tallies
     rows = index.rows(index.current(), ["time", "layers", *(c.name for c in POSITION), *tallies])
-    if CONVECTION in store.schema.layers:
-        rows["covered_pixels"][~CONVECTION.within(rows)] = 0
     places = positions(rows)
     arrivals = places[np.append(True, np.diff(places, axis=0).any(axis=1))]
     return SectorInfo(
@@ -78,8 +74,8 @@ def _sector_info(store: Store, name: str) -> SectorInfo:
         scenes_with={layer.name: int(layer.within(rows).sum()) for layer in store.schema.layers},
         pixels={
             tally.removesuffix("_pixels"): total
-            for tally in tallies
-            if (total := int(rows[tally].sum())) or tally == "detected_pixels"
+            for tally, layer in tallies.items()
+            if (total := int(rows[tally][layer.within(rows)].sum())) or tally == "detected_pixels"
         },
     )
 

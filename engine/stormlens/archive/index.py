@@ -6,7 +6,6 @@ import numpy as np
 
 from stormlens.archive import codec
 from stormlens.archive.sector import Sector
-from stormlens.errors import DamagedStoreError
 from stormlens.kernels.jit import Array
 
 PAGE_ROWS = 16_384
@@ -85,12 +84,8 @@ class Index:
             page = np.empty(PAGE_ROWS, column.dtype)
             filled = max(self.length - number * PAGE_ROWS, 0)
             if filled:
-                try:
+                with codec.naming_loss(f"The list of {self.sector.name} scenes"):
                     codec.load(self.sector.storage, self._key(name, number), page)
-                except DamagedStoreError as error:
-                    raise DamagedStoreError(
-                        f"The list of scenes cannot be read: {error}. Restore it from a backup."
-                    ) from None
             page[filled:] = column.fill  # whatever a killed run left past the end
             self._pages[name, number] = page
         return self._pages[name, number]

@@ -42,6 +42,9 @@ class Scenes(ABC):
     def read(self, variables: Sequence[str], window: Window) -> Pixels:
         """Stored values over (scene, y, x). Raises BadFilesError for unusable inputs."""
 
+    def pass_over_visible(self) -> None:  # noqa: B027
+        """Called where a job has no use for channel 2. A bad file may still be reported."""
+
     def usable_counts(self, band: str, window: Window) -> Array:
         """Counts of "visible" or "infrared", missing where the quality flag rules them out."""
         name, quality = f"{band}_counts", f"{band}_quality"

@@ -160,7 +160,11 @@ CONVECTION = Layer(
     "convection",
     4,
     (_yes_or_no("convection", "convection seen by radar"),),
-    (_time("radar_time", "time of the radar file"), _tally("covered_pixels", "labelled pixels")),
+    (
+        _time("radar_time", "time of the radar file"),
+        _tally("covered_pixels", "labelled pixels"),
+        _tally("convective_pixels", "pixels labelled 1"),
+    ),
 )
 FEATURES = Layer(
     "features",
@@ -211,6 +215,12 @@ class Schema:
         columns = (*IDENTITY, *(column for layer in self.layers for column in layer.columns))
         self.columns = {column.name: column for column in columns}
         self.variables = {v.name: (layer, v) for layer in self.layers for v in layer.variables}
+        self.tallies = {
+            c.name: layer
+            for layer in self.layers
+            for c in layer.columns
+            if c.name.endswith("_pixels")
+        }
         self.dtype = np.dtype([(column.name, column.dtype) for column in columns])
         self._blank = np.array([tuple(column.fill for column in columns)], self.dtype)
 

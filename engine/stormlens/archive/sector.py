@@ -59,7 +59,7 @@ class Sector:
         pixels = np.empty(shape, variable.dtype)
         pixels[~present] = variable.fill
         for number, members, places in self._by_chunk(slots, present):
-            try:
+            with codec.naming_loss(f"Scene {self.name} {time_text(rows['time'][members[0]])}"):
                 sums = sum(
                     self._read_cell(variable, number, cell, window, pixels, members, places)
                     for cell in window.cells(self.chunk[1:])
@@ -67,12 +67,6 @@ class Sector:
                 if window.shape == self.shape and np.any(sums != rows[variable.checksum][members]):
                     key = self._key(variable, number, window)
                     raise DamagedStoreError(f"{self.storage.root / key} holds other pixels")
-            except DamagedStoreError as error:
-                scene = f"{self.name} {time_text(rows['time'][members[0]])}"
-                raise DamagedStoreError(
-                    f"Scene {scene} cannot be read: {error}. Restore that file from a backup, "
-                    "or make the store again."
-                ) from None
         return pixels
 
     def encode(
@@ -103,7 +97,8 @@ class Sector:
                 else:
                     chunk = np.full(self.chunk_shape(variable), variable.fill, variable.dtype)
                     if shared[members[0]]:
-                        codec.load(self.storage, key, chunk)
+                        with codec.naming_loss(f"A scene of {self.name}"):
+                            codec.load(self.storage, key, chunk)
                     chunk[part.within(cell, variable.zoom)][places] = values[members]
                 objects[key] = codec.encode(chunk, variable.shuffle)
                 sums[members] += self.checksums(chunk, cell)[places]

@@ -9,7 +9,7 @@ import numpy as np
 from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.schema import MISSING_FLAG, positions
 from stormlens.archive.window import Window
-from stormlens.errors import BadFilesError, SetAside
+from stormlens.errors import BadFiles
 from stormlens.kernels.geometry import latitude_longitude
 from stormlens.kernels.jit import Array
 from stormlens.readers.mrms import Field, Grid, read_field
@@ -26,19 +26,15 @@ class RadarScenes(Scenes):
 
     def read(self, variables: Sequence[str], window: Window) -> Pixels:
         labels = np.empty((len(self), *window.shape), np.int8)
-        places, bad = positions(self.rows).tolist(), list[SetAside]()
-        for file in dict.fromkeys(self.addresses):
-            try:
-                field = read_field(file)
-            except BadFilesError as error:
-                bad += error.files
-                continue
-            for scene in np.flatnonzero(self.rows["radar_time"] == file.time_ms):
-                cells = _nearest_cells(field.grid, *places[scene], window, self.cloud_height_km)
-                labels[scene] = self._labels(field, cells)
-        if bad:
-            raise BadFilesError(*bad)
-        self.rows["covered_pixels"] = np.count_nonzero(labels != MISSING_FLAG, axis=(1, 2))
+        places = positions(self.rows).tolist()
+        with BadFiles() as bad:
+            for file in dict.fromkeys(self.addresses):
+                with bad.noted():
+                    field = read_field(file)
+                    for scene in np.flatnonzero(self.rows["radar_time"] == file.time_ms):
+                        x, y, east = places[scene]
+                        cells = _nearest_cells(field.grid, x, y, east, window, self.cloud_height_km)
+                        labels[scene] = self._labels(field, cells)
         return {"convection": labels}
 
     def _labels(self, field: Field, cells: Array) -> Array:

@@ -33,3 +33,8 @@ def count_pairs(forecast: Array, observed: Array) -> Array:
             for place, count in enumerate((hits, misses, false_alarms, rejections, strays)):
                 totals[scene, place] += count
     return totals
+
+
+def count_pixels(mask: Array) -> Array:
+    """True pixels of each scene. NumPy's fast count does not work along an axis."""
+    return np.array([np.count_nonzero(scene) for scene in mask])

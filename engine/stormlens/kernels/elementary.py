@@ -16,7 +16,7 @@ SATURATED_LOGIT = np.float32(14)
 
 @scalar
 def log(value: Real) -> Real:
-    """Of a positive, finite, normal number; within 2e-7, relative."""
+    """Of a positive, finite, normal number; within 3e-7, relative."""
     bits = np.float32(value).view(np.int32)
     exponent = np.int32(np.int32(bits - ROOT_HALF_BITS) >> MANTISSA_BITS)
     mantissa = np.int32(bits - (exponent << MANTISSA_BITS)).view(np.float32)

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from stormlens.archive.schema import MISSING_FLAG, NOT_ASSESSED
-from stormlens.kernels.counts import count_pairs
+from stormlens.kernels.counts import count_pairs, count_pixels
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.labels import LabelledScenes, mask_warm
-from stormlens.overshoot.view import count_pixels
 from stormlens.runtime.batches import Batch, Reduction, reduce
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.selection import inside_box

@@ -15,14 +15,16 @@ from stormlens.archive.schema import (
     PROBABILITY,
 )
 from stormlens.archive.storage import PathLike
-from stormlens.errors import UsageError
+from stormlens.archive.store import Store
+from stormlens.errors import DamagedStoreError, UsageError
 from stormlens.kernels import ebm, infrared_window
+from stormlens.kernels.counts import count_pixels
 from stormlens.kernels.illumination import LIMB
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.derive import DeriveJob, derive
 from stormlens.overshoot.extract import extract_features
 from stormlens.overshoot.model import Model, load_model
-from stormlens.overshoot.view import count_pixels, mark_outside, tally_causes, view_of
+from stormlens.overshoot.view import mark_outside, tally_causes, view_of
 from stormlens.readers.sources import Sources
 from stormlens.runtime.batches import Batch
 from stormlens.runtime.progress import log
@@ -59,6 +61,17 @@ def ot_detect(
     if outcome.written:
         log.info("%s pixels detected as overshooting tops", f"{outcome.pixels['detected']:,}")
     return outcome
+
+
+def stored_model(detections: Store) -> Model | None:
+    """The model that a detections store was made with."""
+    if PROBABILITY not in detections.schema.layers:
+        return None
+    copy = detections.path / MODEL_FILE
+    model = load_model(copy) if copy.exists() else None
+    if not model or model.sha256() != detections.manifest.settings["model_sha256"]:
+        raise DamagedStoreError(f"{copy} is lost or was changed. Copy the store's model there.")
+    return model
 
 
 class Detector(DeriveJob):
@@ -101,6 +114,7 @@ class DetectByTexture(Detector):
     def derive(self, batch: Batch) -> tuple[Array, Pixels]:
         scenes, window = batch.scenes, batch.tile.grown(infrared_window.HALO, batch.scenes.shape)
         counts = scenes.usable_counts("infrared", window)
+        scenes.pass_over_visible()
         kelvin, codes = scenes.kelvin(counts), view_of(scenes.rows, window, None).codes
         kelvin[codes == LIMB] = np.nan
         angles = window.angles(scenes.rows["x_origin"], scenes.rows["y_origin"])

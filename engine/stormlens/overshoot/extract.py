@@ -34,7 +34,8 @@ def extract_features(batch: Batch, max_zenith_deg: float, box: Box | None) -> Ex
     if VISIBLE.within(scenes.rows).any() and codes[inner].min() == IN_VIEW:
         visible = scenes.usable_counts("visible", window)
         features = paper_features(visible, scenes.visible_calibration(), secant, codes, kelvin)
-    else:  # at night, channel 2 need not even be read
+    else:  # at night, channel 2 need not be decoded
+        scenes.pass_over_visible()
         kelvin[codes >= LIMB] = np.nan
         features = np.full_like(kelvin, np.nan), np.full_like(kelvin, np.nan), kelvin
     cropped = tuple(np.ascontiguousarray(feature[inner]) for feature in features)

@@ -52,7 +52,6 @@ class SyntheticScenes(Scenes):
         visible = np.stack([sky.albedo for sky in skies]) * sunlight / REFLECTANCE_SCALE
         infrared = (np.stack([sky.kelvin for sky in skies]) - KELVIN_OFFSET) / KELVIN_SCALE
         labels = np.stack([sky.labels for sky in skies])[window.within(whole)]
-        self.rows["covered_pixels"] = (labels != MISSING_FLAG).sum(axis=(1, 2))
         pixels = {"convection": labels}
         for band, counts, zoom in (("visible", visible, FINE), ("infrared", infrared, 1)):
             part = np.rint(counts[window.within(whole, zoom)]).clip(0, 4094).astype(np.uint16)

@@ -1,7 +1,6 @@
 """`ot train`: fit the Explainable Boosting Machine of Mitchell et al. (2025)."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import joblib
 import numpy as np
@@ -14,27 +13,20 @@ from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.store import Store, open_store
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.features import FEATURES
-from stormlens.kernels.jit import Array
 from stormlens.overshoot.model import FORMAT, KIND, Model, Term, Training, load_model
 from stormlens.overshoot.sample import DrawSample, Sample
+from stormlens.overshoot.split import on_days, split_days
 from stormlens.overshoot.threshold import CountSteps, best_threshold
 from stormlens.runtime.batches import reduce
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import select_stored
 from stormlens.settings import Compute, Train, parse
-from stormlens.verify.tables import storm_days
 from stormlens.version import __version__
 
 NEEDED = VISIBLE.bit | INFRARED.bit | CONVECTION.bit
 FEWEST_OF_A_CLASS = 20
 HOW_NOT_WHAT = {*Compute.model_fields, "batch_scenes", "tile_size"}
-
-
-class Days(NamedTuple):
-    training: Array
-    validation: Array
-    test: Array
 
 
 def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
@@ -43,15 +35,17 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
     store = open_store(archive, "archive")
     _require_replaceable(output)
     sectors = _usable_scenes(store, chosen)
-    days = split_days(np.concatenate([scenes.rows["time"] for scenes in sectors]), chosen)
+    days = split_days(sectors, chosen)
     with start_engine(chosen) as engine:
-        sample = Sample.of(reduce(engine, DrawSample(chosen), _on(days.training, sectors), chosen))
+        sample = Sample.of(
+            reduce(engine, DrawSample(chosen), on_days(days.training, sectors), chosen)
+        )
         _require_both_classes(sample, chosen)
         log.info("fitting %s sampled pixels", f"{len(sample.labels):,}")
         untuned = from_interpret(fit(sample, chosen))
         counting = CountSteps(chosen, untuned.tables())
         threshold, csi = best_threshold(
-            reduce(engine, counting, _on(days.validation, sectors), chosen)
+            reduce(engine, counting, on_days(days.validation, sectors), chosen)
         )
     training = Training(
         version=__version__,
@@ -77,29 +71,6 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
         counted(len(days.test), "day"),
     )
     return model
-
-
-def split_days(time_ms: Array, settings: Train) -> Days:
-    """Whole days go to one side, since scenes minutes apart are nearly the same."""
-    days = np.unique(storm_days(time_ms))
-    if settings.validate_from:
-        later = days >= np.datetime64(settings.validate_from.date())
-        if later.all() or not later.any():
-            raise StormlensError(
-                f"--validate-from must leave labelled days on both sides; they run from {days[0]} "
-                f"to {days[-1]}."
-            )
-        return Days(days[~later], days[later], days[:0])
-    if len(days) < 2:
-        raise StormlensError(
-            f"Every labelled scene is of one day ({days[0]}, 12 UTC to 12 UTC). Training needs "
-            "two or more, so that another day can pick the threshold."
-        )
-    validation = min(max(round(len(days) * settings.validation_share), 1), len(days) - 1)
-    test = min(round(len(days) * settings.test_share), len(days) - 1 - validation)
-    shuffled = np.random.default_rng(settings.seed).permutation(days)
-    parts = np.split(shuffled, [len(days) - validation - test, len(days) - test])
-    return Days(*map(np.sort, parts))
 
 
 def fit(sample: Sample, settings: Train) -> ExplainableBoostingClassifier:
@@ -142,10 +113,6 @@ def _usable_scenes(store: Store, settings: Train) -> list[Scenes]:
     if not any(map(len, usable)):
         raise StormlensError(f"No labelled scene of {store.path} has both channels 2 and 13.")
     return usable
-
-
-def _on(days: Array, sectors: Sequence[Scenes]) -> list[Scenes]:
-    return [scenes.take(np.isin(storm_days(scenes.rows["time"]), days)) for scenes in sectors]
 
 
 def _require_replaceable(output: PathLike) -> None:

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stormlens.archive.schema import CONVECTION, PROBABILITY
+from stormlens.archive.schema import CONVECTION
 from stormlens.archive.storage import PathLike, local_path, replace_files
 from stormlens.archive.store import Store, is_store, open_store
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.count import count_scenes
-from stormlens.overshoot.detect import MODEL_FILE
+from stormlens.overshoot.detect import stored_model
 from stormlens.overshoot.examples import example_maps
 from stormlens.overshoot.labels import with_labels
-from stormlens.overshoot.model import Model, load_model
+from stormlens.overshoot.model import Model
 from stormlens.overshoot.view import CAUSES, explain_unassessed
 from stormlens.report.figures import Curve
 from stormlens.report.page import SPLIT_NAMES, verification_page
@@ -52,8 +52,7 @@ def ot_verify(
     detections = open_store(store, "detections")
     truth = _label_store(detections, labels)
     _require_replaceable(folder)
-    has_model = PROBABILITY in detections.schema.layers
-    model = load_model(detections.path / MODEL_FILE) if has_model else None
+    model = stored_model(detections)
     sectors = [with_labels(scenes, truth) for scenes in select_stored(detections, chosen)]
     if not any(scenes.labelled.any() for scenes in sectors):
         raise StormlensError(

@@ -4,9 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from stormlens.archive.window import Window
+from stormlens.kernels.counts import count_pixels
 from stormlens.kernels.illumination import LIMB, LOW_SUN, OUTSIDE_BOX, illuminate
 from stormlens.kernels.jit import Array
 from stormlens.runtime.selection import Box, inside_box
@@ -40,11 +39,6 @@ def mark_outside(box: Box, rows: Array, tile: Window, codes: Array) -> Array:
     outside = ~inside_box(box, rows, tile)
     codes[outside] = OUTSIDE_BOX
     return outside
-
-
-def count_pixels(mask: Array) -> Array:
-    # NumPy's fast count does not work along an axis.
-    return np.array([np.count_nonzero(scene) for scene in mask])
 
 
 def tally_causes(rows: Array, codes: Array, unassessed: Array) -> None:

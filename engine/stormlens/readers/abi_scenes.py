@@ -9,10 +9,10 @@ import numpy as np
 from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.schema import ARCHIVE, INFRARED, POSITION, SAME_PLACE, VISIBLE, Layer
 from stormlens.archive.window import Shape, Window
-from stormlens.errors import BadFilesError, FileFormatError, SetAside
+from stormlens.errors import BadFiles, FileFormatError
 from stormlens.kernels.calibration import MISSING_COUNT
 from stormlens.kernels.jit import Array
-from stormlens.readers.abi import Header, read_band
+from stormlens.readers.abi import Header, read_band, read_header
 from stormlens.readers.abi_names import AbiFile
 
 BANDS = (INFRARED, VISIBLE)
@@ -40,34 +40,33 @@ class FileScenes(Scenes):
 
     def read(self, variables: Sequence[str], window: Window) -> Pixels:
         pixels: dict[str, Array] = {}
-        bad: list[SetAside] = []
-        for layer in BANDS:
-            if any(variable.name in variables for variable in layer.variables):
-                pixels |= self._read_band(layer, window, bad)
-        if bad:
-            raise BadFilesError(*bad)
+        with BadFiles() as bad:
+            for layer in BANDS:
+                if any(variable.name in variables for variable in layer.variables):
+                    pixels |= self._read_band(layer, window, bad)
         return pixels
 
-    def _read_band(self, layer: Layer, window: Window, bad: list[SetAside]) -> dict[str, Array]:
+    def pass_over_visible(self) -> None:
+        with BadFiles() as bad:
+            for file in self.addresses[VISIBLE.name][VISIBLE.within(self.rows)]:
+                if "://" not in file.url:  # a check alone is not worth a download
+                    with bad.noted():
+                        read_header(file)
+
+    def _read_band(self, layer: Layer, window: Window, bad: BadFiles) -> dict[str, Array]:
         counted, flagged = layer.variables
         shape = (len(self), *window.zoomed(counted.zoom).shape)
         counts, quality = np.empty(shape, np.uint16), None
         present = layer.within(self.rows)
         counts[~present] = MISSING_COUNT
         for scene in np.flatnonzero(present):
-            try:
-                file, adopt = (
-                    self.addresses[layer.name][scene],
-                    partial(self._adopt, self.rows[scene]),
-                )
-                flags = read_band(file, window, counts[scene], adopt)
-            except BadFilesError as error:
-                bad += error.files
-                continue
-            if flags is not None:
-                quality = np.zeros(shape, np.uint8) if quality is None else quality
-                quality[scene] = flags
-                self.rows[f"{layer.name}_flagged"][scene] = np.count_nonzero(flags)
+            file, row = self.addresses[layer.name][scene], self.rows[scene]
+            with bad.noted():
+                flags = read_band(file, window, counts[scene], partial(self._adopt, row))
+                if flags is not None:
+                    quality = np.zeros(shape, np.uint8) if quality is None else quality
+                    quality[scene] = flags
+                    row[f"{layer.name}_flagged"] = np.count_nonzero(flags)
         if quality is None:
             quality = np.broadcast_to(np.uint8(0), shape)
         return {counted.name: counts, flagged.name: quality}

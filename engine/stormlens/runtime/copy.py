@@ -5,6 +5,7 @@ import numpy as np
 from stormlens.archive.placement import Placement
 from stormlens.archive.scenes import Pixels
 from stormlens.archive.schema import CONVECTION, INFRARED, POSITION, VISIBLE
+from stormlens.kernels.counts import count_pixels
 from stormlens.kernels.jit import Array
 from stormlens.runtime.batches import Batch
 from stormlens.runtime.update import WriteJob
@@ -38,7 +39,11 @@ class CopyLayers(WriteJob):
             rows[column.name][joining] = previous[column.name][joining]
         layers = [layer for layer in placement.sector.schema.layers if layer.within(rows).any()]
         names = [variable.name for layer in layers for variable in layer.variables]
-        return rows, batch.scenes.read(names, batch.tile)
+        pixels = batch.scenes.read(names, batch.tile)
+        if CONVECTION in layers:
+            rows["covered_pixels"] = count_pixels(pixels["convection"] >= 0)
+            rows["convective_pixels"] = count_pixels(pixels["convection"] == 1)
+        return rows, pixels
 
 
 def _radar_gap(rows: Array) -> Array:

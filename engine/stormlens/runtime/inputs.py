@@ -54,7 +54,7 @@ class Inputs(ABC):
                         self.reject(result.files)
                     else:
                         results.append(result)
-                    advance(1)
+                        advance(1)
         return results
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 log = logging.getLogger("stormlens")
-LOG_EVERY_SECONDS = 10.0
+LOG_EVERY_SECONDS = 5.0
 Advance = Callable[[float], None]
 
 
@@ -15,7 +15,8 @@ Advance = Callable[[float], None]
 def progress(label: str, total: int, unit: str = "scenes") -> Iterator[Advance]:
     """Yields a function that counts finished work."""
     if not sys.stderr.isatty() or not log.isEnabledFor(logging.INFO):
-        yield _logger(label, total, unit)
+        with _lines(label, total, unit) as advance:
+            yield advance
         return
     from rich import progress as bars
     from rich.console import Console
@@ -32,18 +33,23 @@ def progress(label: str, total: int, unit: str = "scenes") -> Iterator[Advance]:
         yield lambda amount: bar.advance(task, amount)
 
 
-def _logger(label: str, total: int, unit: str) -> Advance:
+@contextmanager
+def _lines(label: str, total: int, unit: str) -> Iterator[Advance]:
+    """A line now and then, and one at the end; none before a quick failure's own."""
     started = last = time.monotonic()
     done = 0.0
-    log.info("%s: 0 of %s %s", label, f"{total:,}", unit)
+
+    def write_line() -> None:
+        rate = done / (time.monotonic() - started)
+        log.info("%s", f"{label}: {done:,.0f} of {total:,} {unit}, {rate:,.1f} a second")
 
     def advance(amount: float) -> None:
         nonlocal done, last
         done += amount
-        if (now := time.monotonic()) - last >= LOG_EVERY_SECONDS:
-            last, rate = now, done / (now - started)
-            log.info(
-                "%s: %s of %s %s, %.1f a second", label, f"{done:,.0f}", f"{total:,}", unit, rate
-            )
+        if time.monotonic() - last >= LOG_EVERY_SECONDS:
+            last = time.monotonic()
+            write_line()
 
-    return advance
+    yield advance
+    if done:
+        write_line()

@@ -132,24 +132,27 @@ class _SectorRun:
         ):
             try:
                 for group in groups:
-                    self._collect(group, [next(results) for _ in windows], inputs)
-                    advance(len(group))
+                    if self._collect(group, [next(results) for _ in windows], inputs):
+                        advance(len(group))
                     if time.monotonic() - committed > COMMIT_SECONDS:
                         self._commit()
                         committed = time.monotonic()
             finally:
                 self._commit()  # what is finished stays, also after Ctrl-C
 
-    def _collect(self, group: Array, parts: list[Array | BadFilesError], inputs: Inputs) -> None:
+    def _collect(self, group: Array, parts: list[Array | BadFilesError], inputs: Inputs) -> bool:
+        """Join the tiles of some scenes, and say whether all were written."""
         good = [part for part in parts if not isinstance(part, BadFilesError)]
         for part in parts:
             if isinstance(part, BadFilesError):
                 inputs.reject(part.files)
-        if len(good) == len(parts):
-            for part in good[1:]:
-                self.placement.add_tile(good[0], part)
-            self.fresh[group] = good[0]
-            self.finished.append(group)
+        if len(good) < len(parts):
+            return False
+        for part in good[1:]:
+            self.placement.add_tile(good[0], part)
+        self.fresh[group] = good[0]
+        self.finished.append(group)
+        return True
 
     def _commit(self) -> None:
         if not self.finished:
@@ -159,7 +162,7 @@ class _SectorRun:
         placement, fresh = self.placement.take(done), self.fresh[done]
         self.store.commit(self.index, placement.slots, placement.final_rows(fresh))
         self.outcome.written += len(done)
-        sums = {name: fresh[name].sum() for name in fresh.dtype.names if name.endswith("_pixels")}
+        sums = {name: fresh[name].sum() for name in self.store.schema.tallies}
         sums["all_pixels"] = len(done) * self.scenes.shape[0] * self.scenes.shape[1]
         for name, total in sums.items():
             tally = name.removesuffix("_pixels")

@@ -1,0 +1,22 @@
+"""Writes the JSON Schemas in this folder from the code: python -m schemas.generate"""
+
+import json
+from pathlib import Path
+
+from stormlens.archive.manifest import Manifest
+from stormlens.overshoot.model import Model
+from stormlens.verify.summary import Summary
+
+MODELS = {"store": Manifest, "model": Model, "summary": Summary}
+
+
+def documents():
+    return {
+        Path(__file__).with_name(f"{name}.schema.json"): model.model_json_schema()
+        for name, model in MODELS.items()
+    }
+
+
+if __name__ == "__main__":
+    for path, schema in documents().items():
+        path.write_text(json.dumps(schema, indent=1) + "\n")

@@ -1,0 +1,55 @@
+import os
+from types import SimpleNamespace
+
+import hypothesis
+import pytest
+
+import stormlens
+from stormlens import cli
+from stormlens.overshoot.demo import write_synthetic
+from stormlens.overshoot.synthetic import synthetic_scenes
+from tests.support.real import DATA
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The folder of real data. CI must have it."""
+    if not DATA.is_dir():
+        reason = f"no real data in {DATA}; set STORMLENS_TEST_DATA"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def storms(tmp_path_factory):
+    """A synthetic labelled archive of six days, a model trained on it, and its detections."""
+    folder = tmp_path_factory.mktemp("storms")
+    made = SimpleNamespace(
+        scenes=synthetic_scenes(6, (72, 90), hours=(18, 22)),
+        archive=folder / "archive.zarr",
+        model=folder / "model.json",
+        tops=folder / "tops.zarr",
+        fit={"sample_size": 3000, "bags": 1},
+    )
+    write_synthetic(made.scenes, made.archive)
+    stormlens.ot_train(made.archive, made.model, **made.fit)
+    stormlens.ot_detect(made.archive, made.tops, made.model)
+    return made
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command line, and returns its exit code and what it wrote to stderr and stdout."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = cli.run([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return code, printed.err + printed.out
+
+    return run

@@ -1,0 +1,117 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import stormlens
+from stormlens.archive.store import open_store
+from stormlens.overshoot.sample import DrawSample, Sample
+from stormlens.overshoot.split import split_days
+from stormlens.overshoot.synthetic import synthetic_scenes
+from stormlens.overshoot.threshold import best_threshold
+from stormlens.overshoot.train import fit, from_interpret
+from stormlens.runtime.batches import reduce
+from stormlens.runtime.engine import start_engine
+from stormlens.settings import Train
+from tests.support.noaa_files import minutes, write_radar, write_scan
+from tests.support.stores import loaded
+
+
+def draw(archive, **options):
+    settings = Train(**options)
+    with start_engine(settings) as engine:
+        scenes = [open_store(archive).scenes("G16-M1")]
+        return Sample.of(reduce(engine, DrawSample(settings), scenes, settings))
+
+
+def test_our_kernel_gives_interprets_probabilities(storms):
+    classifier = fit(draw(storms.archive, sample_size=6000), Train(bags=2))
+    model = from_interpret(classifier)
+    table = draw(storms.archive, sample_size=10**6).features
+    table = np.concatenate([table, [[0, 0, 150], [255, 1, 340]]], dtype=np.float32)
+    assert [term.features for term in model.terms][3:] == [
+        ["brightness", "cool_contrast"],
+        ["brightness", "temperature"],
+        ["cool_contrast", "temperature"],
+    ]
+    expected = classifier.predict_proba(table)[:, 1]
+    assert expected.max() > 0.5
+    np.testing.assert_allclose(model.probability(*table.T), expected, atol=1e-5, rtol=0)
+
+
+def test_the_weighted_sample_stands_for_the_archive(storms):
+    sample, scenes = draw(storms.archive, sample_size=1500), loaded(storms.archive)
+    labelled = scenes["convection"].notnull()
+    assert len(sample.labels) == 1500
+    assert sample.weights.sum() == pytest.approx(labelled.sum().item())
+    assert sample.weights[sample.labels].sum() == pytest.approx(scenes["convection"].sum().item())
+    mean = np.average(sample.features[:, 2], weights=sample.weights)
+    assert mean == pytest.approx(scenes["temperature"].where(labelled).mean().item(), abs=1.5)
+
+
+def test_no_threshold_beats_the_models_on_its_validation_days(storms):
+    model, tops = stormlens.load_model(storms.model), loaded(storms.tops)
+    days = (tops["time"] - np.timedelta64(12, "h")).dt.date.isin(model.training.validation_days)
+    probability, labels = (
+        tops["probability"][days].values,
+        loaded(storms.archive)["convection"][days].values,
+    )
+
+    def csi(threshold):
+        return stormlens.skill_scores(stormlens.contingency(probability > threshold, labels))["csi"]
+
+    assert csi(model.threshold) == model.training.validation_csi > 0.3
+    assert max(map(csi, np.unique(probability[probability > 0.01]))) == csi(model.threshold)
+
+
+def test_the_threshold_lies_midway_in_a_gap():
+    histogram = np.zeros((2, 65_535), np.int64)
+    histogram[0, 10_000] = histogram[1, 30_000] = 5
+    assert best_threshold(histogram) == (pytest.approx(20_000 / 65_534, abs=2e-5), 1)
+
+
+@given(st.lists(st.booleans(), min_size=2, max_size=40), st.floats(0.01, 0.6), st.integers(0, 9))
+def test_days_are_whole_and_both_sides_get_storms(stormy, share, seed):
+    scenes = synthetic_scenes(len(stormy) + 2, hours=(12, 24, 35))  # one day, noon to noon
+    stormy = np.array([True, True, *stormy])
+    scenes.rows["convective_pixels"] = np.repeat(stormy, 3)
+    days = np.datetime64("2024-05-25") + np.arange(len(stormy))
+    split = split_days([scenes], Train(validation_share=share, seed=seed))
+    assert sorted(np.concatenate(split)) == list(days)
+    assert (
+        np.isin(split.training, days[stormy]).any()
+        and np.isin(split.validation, days[stormy]).any()
+    )
+
+
+def test_validate_from_splits_by_date(storms, tmp_path):
+    options = {"validate_from": "2024-05-28", "end": "2024-05-30", **storms.fit}
+    training = stormlens.ot_train(storms.archive, tmp_path / "model.json", **options).training
+    assert [day.day for day in training.training_days] == [25, 26, 27]
+    assert [day.day for day in training.validation_days] == [28, 29]
+
+
+def test_what_cannot_be_trained_on_is_named(tmp_path):
+    archive = tmp_path / "archive"
+
+    def refused(message, **options):
+        with pytest.raises(stormlens.StormlensError, match=message):
+            stormlens.ot_train(archive, tmp_path / "model.json", **options)
+        assert not (tmp_path / "model.json").exists()
+
+    stormlens.ingest_abi([path for m in (0, 1440) for path in write_scan(tmp_path, m)], archive)
+    refused("has no labels")
+    stormlens.ingest_mrms(write_radar(tmp_path, 6), archive)
+    refused("convection on 1 of 1 labelled day")
+    stormlens.ingest_mrms(write_radar(tmp_path, 6, minutes(1440)), archive)
+    refused("20 of each class")
+    refused("sun within 5 degrees", max_zenith=5)
+
+
+def test_another_file_is_not_overwritten(storms, tmp_path):
+    (tmp_path / "notes.json").write_text("{}")
+    with pytest.raises(stormlens.UsageError, match="not a valid model"):
+        stormlens.ot_train(storms.archive, tmp_path / "notes.json")
+    assert json.loads((tmp_path / "notes.json").read_text()) == {}

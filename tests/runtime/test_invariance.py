@@ -1,0 +1,101 @@
+"""No result depends on chunk size, tile size, batch size, worker count or scheduler."""
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import stormlens
+from stormlens.archive.store import open_store
+from stormlens.overshoot.count import count_scenes
+from stormlens.overshoot.demo import write_synthetic
+from stormlens.overshoot.labels import with_labels
+from stormlens.runtime.engine import start_engine
+from stormlens.settings import Verify
+from tests.support.noaa_files import counts_of, write_abi, write_radar, write_scan
+from tests.support.stores import loaded
+
+work = st.fixed_dictionaries(
+    {
+        "workers": st.integers(1, 4),
+        "batch_scenes": st.integers(1, 13),
+        "tile_size": st.integers(25, 95),
+    }
+)
+layouts = st.fixed_dictionaries(
+    {"chunk_size": st.integers(20, 95), "chunk_scenes": st.integers(1, 5)}
+)
+
+
+def counted(tops, archive, **options):
+    chosen = Verify(**options)
+    scenes = with_labels(open_store(tops).scenes("G16-M1"), open_store(archive))
+    with start_engine(chosen) as engine:
+        return count_scenes(engine, [scenes], chosen)[0]
+
+
+@pytest.fixture(scope="module")
+def features(storms, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("features")
+    stormlens.ot_features(storms.archive, folder)
+    return loaded(folder)
+
+
+@settings(max_examples=6)
+@given(source=layouts, target=layouts, work=work)
+def test_features_model_detections_and_counts(
+    storms, features, tmp_path_factory, source, target, work
+):
+    folder = tmp_path_factory.mktemp("layout")
+    archive = folder / "archive"
+    write_synthetic(storms.scenes, archive, **source, workers=work["workers"])
+    stormlens.ot_features(archive, folder / "features", **target, **work)
+    model = stormlens.ot_train(archive, folder / "model.json", **storms.fit, **work)
+    stormlens.ot_detect(archive, folder / "tops", model, **target, **work)
+
+    assert loaded(folder / "features").identical(features)
+    assert model == stormlens.load_model(storms.model)
+    assert loaded(folder / "tops").identical(loaded(storms.tops))
+    assert counted(folder / "tops", archive, **work).equals(counted(storms.tops, storms.archive))
+    tallies = [stormlens.info(store).sectors for store in (folder / "tops", storms.tops)]
+    assert tallies[0] == tallies[1]
+
+
+@settings(max_examples=8)
+@given(seed=st.integers(0, 99), target=layouts, work=work)
+def test_crowded_tops_and_labels_across_seams(tmp_path_factory, seed, target, work):
+    folder, random = tmp_path_factory.mktemp("seams"), np.random.default_rng(seed)
+    noise = ndimage.gaussian_filter(random.normal(size=(130, 150)), 0.8)
+    flags = 3 * (random.random(noise.shape) < 0.02)
+    scan = write_abi(folder, 13, counts_of(218 + 5 * noise / noise.std()), flags=flags)
+    radar = write_radar(folder, random.choice([-3, 0, 6], (300, 400)))
+    stormlens.ot_detect(scan, folder / "whole")
+    stormlens.ingest_mrms(radar, folder / "whole")
+    stormlens.ot_detect(scan, folder / "tiled", **target, **work)
+    stormlens.ingest_mrms(radar, folder / "tiled", **work)
+    assert loaded(folder / "whole")["detected"].sum() > 300
+    assert loaded(folder / "tiled").identical(loaded(folder / "whole"))
+
+
+def test_a_cluster_gives_what_threads_give(storms, tmp_path):
+    write_scan(tmp_path / "in", 0)
+    write_scan(tmp_path / "in", 1)
+    write_scan(tmp_path / "in", 30)[1].write_bytes(b"")
+    radar = write_radar(tmp_path, 6)
+    stormlens.ingest_abi(tmp_path / "in", tmp_path / "local")
+    stormlens.ingest_mrms(radar, tmp_path / "local")
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        on = {"scheduler": cluster.scheduler_address}
+        outcome = stormlens.ingest_abi(tmp_path / "in", tmp_path / "archive", **on)
+        stormlens.ingest_mrms(radar, tmp_path / "archive", **on)
+        model = stormlens.ot_train(storms.archive, tmp_path / "model.json", **storms.fit, **on)
+        stormlens.ot_detect(storms.archive, tmp_path / "tops", model, **on)
+        checked = stormlens.ot_verify(tmp_path / "tops", tmp_path / "report", **on)
+    assert len(outcome.set_aside) == 1
+    assert loaded(tmp_path / "archive").identical(loaded(tmp_path / "local"))
+    assert loaded(tmp_path / "tops").identical(loaded(storms.tops))
+    assert checked.summary.splits["all"].hits == counted(storms.tops, storms.archive)["hits"].sum()
