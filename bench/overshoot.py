@@ -24,6 +24,8 @@ from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
 from stormlens.readers.abi_names import identify
 from stormlens.readers.abi_scenes import pair_bands
+from stormlens.runtime.selection import select_stored
+from stormlens.settings import Run
 from tests.support.reference import contrast_by_scikit_image
 
 CORES = os.cpu_count()
@@ -97,7 +99,7 @@ class Bench:
             texture=ours(self.files, "texture", None),
             files_floor=lambda n: decode(pair_bands("G16-M1", (500, 500), named)),
             infrared_floor=lambda n: decode(pair_bands("G16-M1", (500, 500), named), ["infrared"]),
-            archive_floor=lambda n: decode(open_store(self.archive).scenes("G16-M1")),
+            archive_floor=lambda n: decode(*select_stored(open_store(self.archive), Run())),
         )
 
     def counts(self):

@@ -179,6 +179,28 @@ def test_a_run_that_dies_at_any_write_shows_whole_scenes_and_can_be_finished(
     assert allowed > 50
 
 
+def test_a_band_that_a_dead_run_described_but_never_showed_is_still_new(
+    storms, tmp_path, monkeypatch
+):
+    archive, (visible, infrared) = tmp_path / "archive", write_scan(tmp_path)
+    stormlens.ingest_abi(infrared, archive)
+    stormlens.ingest_abi(write_scan(tmp_path, 1), archive)
+    rename = Path.replace
+
+    def dying(source, target):
+        if target.parent.name == "layers":
+            raise Killed
+        return rename(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Path, "replace", dying)
+        stormlens.ingest_abi(visible, archive)
+    stormlens.ot_detect(archive, tmp_path / "tops", storms.model)
+    stormlens.ingest_abi(visible, archive)
+    stormlens.ot_detect(archive, tmp_path / "tops", storms.model)
+    assert loaded(tmp_path / "tops")["detected"].notnull().all()
+
+
 def test_stores_and_a_model_of_format_1_still_open(tmp_path):
     """The tar file is never made again. `expected.npz` holds what was read when it was."""
     with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as stored:

@@ -50,7 +50,11 @@ def test_help_imports_nothing_heavy():
     [
         ("ingest abi nowhere -o new", 2, "nowhere does not exist"),
         ("ingest abi in/*.grib -o new", 2, "matches no file"),
-        ("ingest abi other -o new", 1, "no ABI file of channel 2 or 13. It has 1 file of other"),
+        (
+            "ingest abi other -o new",
+            1,
+            "no usable ABI file of channel 2 or 13. It has 1 file of other",
+        ),
         ("ingest abi bad -o new", 1, "is empty"),
         ("ingest abi bad -o archive", 1, "is empty"),
         ("ingest abi in -o new --start 2030-01-01", 1, "from 2030-01-01"),
@@ -69,7 +73,7 @@ def test_help_imports_nothing_heavy():
         ("ingest abi in -o new --sector M1", 2, "like G16-M1"),
         ("ingest abi in -o new --device gpu", 2, "no GPU kernels"),
         ("ingest abi in -o new --scheduler nofile", 2, "neither a scheduler file"),
-        ("ingest mrms in -o archive", 1, "no PrecipFlag"),
+        ("ingest mrms in -o archive", 1, "no usable PrecipFlag"),
         ("ingest mrms in -o new", 2, "does not exist"),
         ("ot detect archive -o archive", 2, "is an ABI archive"),
         ("ot detect archive in -o new", 2, "Give one archive"),
@@ -123,5 +127,5 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_lines(tmp_path):
     shown = os.read(screen, 100_000).decode(errors="replace")
     os.close(screen)
     os.close(terminal)
-    assert b"ingesting G16-M1: 1 of 1 scenes" in logged and b"\x1b" not in logged
+    assert b"ingesting: 1 of 1 scenes" in logged and b"\x1b" not in logged
     assert "━" in shown and "1/1" in shown

@@ -14,6 +14,7 @@ from stormlens.overshoot.threshold import best_threshold
 from stormlens.overshoot.train import fit, from_interpret
 from stormlens.runtime.batches import reduce
 from stormlens.runtime.engine import start_engine
+from stormlens.runtime.selection import select_stored
 from stormlens.settings import Train
 from tests.support.noaa_files import minutes, write_radar, write_scan
 from tests.support.stores import loaded
@@ -22,8 +23,8 @@ from tests.support.stores import loaded
 def draw(archive, **options):
     settings = Train(**options)
     with start_engine(settings) as engine:
-        scenes = [open_store(archive).scenes("G16-M1")]
-        return Sample.of(reduce(engine, DrawSample(settings), scenes, settings))
+        scenes = select_stored(open_store(archive), settings)
+        return Sample.of(reduce(engine, DrawSample(settings), scenes, len(scenes), settings))
 
 
 def test_our_kernel_gives_interprets_probabilities(storms):
@@ -76,9 +77,10 @@ def test_the_threshold_lies_midway_in_a_gap():
 def test_days_are_whole_and_both_sides_get_storms(stormy, share, seed):
     scenes = synthetic_scenes(len(stormy) + 2, hours=(12, 24, 35))  # one day, noon to noon
     stormy = np.array([True, True, *stormy])
-    scenes.rows["convective_pixels"] = np.repeat(stormy, 3)
     days = np.datetime64("2024-05-25") + np.arange(len(stormy))
-    split = split_days([scenes], Train(validation_share=share, seed=seed))
+    split = split_days(
+        scenes.rows["time"], np.repeat(stormy, 3), Train(validation_share=share, seed=seed)
+    )
     assert sorted(np.concatenate(split)) == list(days)
     assert (
         np.isin(split.training, days[stormy]).any()

@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import stormlens
+from stormlens.archive import index
 from stormlens.archive.store import open_store
 from stormlens.overshoot.count import count_scenes
 from stormlens.overshoot.demo import write_synthetic
 from stormlens.overshoot.labels import with_labels
+from stormlens.runtime import selection
 from stormlens.runtime.engine import start_engine
 from stormlens.settings import Verify
-from tests.support.noaa_files import counts_of, write_abi, write_radar, write_scan
+from tests.support.noaa_files import counts_of, minutes, write_abi, write_radar, write_scan
 from tests.support.stores import loaded
 
 work = st.fixed_dictionaries(
@@ -31,9 +33,12 @@ layouts = st.fixed_dictionaries(
 
 def counted(tops, archive, **options):
     chosen = Verify(**options)
-    scenes = with_labels(open_store(tops).scenes("G16-M1"), open_store(archive))
+    slabs = [
+        with_labels(s, open_store(archive))
+        for s in selection.select_stored(open_store(tops), chosen)
+    ]
     with start_engine(chosen) as engine:
-        return count_scenes(engine, [scenes], chosen)[0]
+        return count_scenes(engine, slabs, chosen)[0]
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +82,33 @@ def test_crowded_tops_and_labels_across_seams(tmp_path_factory, seed, target, wo
     stormlens.ingest_mrms(radar, folder / "tiled", **work)
     assert loaded(folder / "whole")["detected"].sum() > 300
     assert loaded(folder / "tiled").identical(loaded(folder / "whole"))
+
+
+@pytest.mark.parametrize("every", [None, 2.5])
+def test_slabs_and_forgotten_pages_change_nothing(storms, tmp_path, monkeypatch, every):
+    for minute in range(9):
+        write_scan(tmp_path / "in", minute, sector=f"M{1 + minute % 4 // 3}")
+    radar = [write_radar(tmp_path, flag, minutes(minute)) for minute, flag in ((1, 6), (7, 0))]
+
+    def run(folder):
+        stormlens.ingest_abi(tmp_path / "in", folder / "archive", every=every, chunk_scenes=2)
+        stormlens.ingest_mrms(radar, folder / "archive", bbox="-110,30,-90,50")
+        stormlens.ot_detect(folder / "archive", folder / "tops", storms.model)
+        model = stormlens.ot_train(storms.archive, folder / "model.json", **storms.fit)
+        by_scene = stormlens.ot_verify(folder / "tops", folder / "report").tables["by_scene"]
+        return (
+            model,
+            by_scene,
+            loaded(folder / "archive", "G16-M1"),
+            loaded(folder / "tops", "G16-M1"),
+        )
+
+    whole = run(tmp_path / "whole")
+    monkeypatch.setattr(selection, "SLAB_SCENES", 3)
+    monkeypatch.setattr(index, "MOST_SPARE_PAGES", 1)
+    sliced = run(tmp_path / "sliced")
+    assert sliced[0] == whole[0]
+    assert all(ours.equals(theirs) for ours, theirs in zip(sliced[1:], whole[1:], strict=True))
 
 
 def test_a_cluster_gives_what_threads_give(storms, tmp_path):

@@ -62,7 +62,7 @@ def info(store: PathLike) -> Info:
 def _sector_info(store: Store, name: str) -> SectorInfo:
     index = store.index(name)
     tallies = store.schema.tallies
-    rows = index.rows(index.current(), ["time", "layers", *(c.name for c in POSITION), *tallies])
+    rows = index.rows(index.current(), ["time", *(c.name for c in POSITION), *tallies])
     places = positions(rows)
     arrivals = places[np.append(True, np.diff(places, axis=0).any(axis=1))]
     return SectorInfo(
@@ -74,8 +74,8 @@ def _sector_info(store: Store, name: str) -> SectorInfo:
         scenes_with={layer.name: int(layer.within(rows).sum()) for layer in store.schema.layers},
         pixels={
             tally.removesuffix("_pixels"): total
-            for tally, layer in tallies.items()
-            if (total := int(rows[tally][layer.within(rows)].sum())) or tally == "detected_pixels"
+            for tally in tallies
+            if (total := int(rows[tally].sum())) or tally == "detected_pixels"
         },
     )
 

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from stormlens.archive import codec
+from stormlens.archive.schema import END_OF_TIME, NO_TIME
 from stormlens.archive.sector import Sector
 from stormlens.kernels.jit import Array
 
 PAGE_ROWS = 16_384
+KEY_COLUMNS = ("layers", "time", "revision")
+MOST_SPARE_PAGES = 128
 SHUFFLE = "shuffle"
 
 
@@ -36,13 +39,15 @@ class Index:
 
     def column(self, name: str) -> Array:
         numbers = range(max(-(-self.length // PAGE_ROWS), 1))
-        return np.concatenate([self._page(name, number) for number in numbers])[: self.length]
+        values = np.concatenate([self._page(name, number) for number in numbers])
+        self._forget_pages()
+        return values[: self.length]
 
-    def current(self) -> Array:
+    def current(self, start_ms: int = NO_TIME, end_ms: int = END_OF_TIME) -> Array:
         """The slots of the whole scenes, in time order, each in its latest revision."""
-        # A writer sets `layers` last, so it is read first.
-        used = np.flatnonzero(self.column("layers"))
-        times = self.column("time")[used]
+        layers, times = self.column("layers"), self.column("time")
+        used = np.flatnonzero((layers != 0) & (times >= start_ms) & (times < end_ms))
+        times = times[used]
         if (np.diff(times) > 0).all():
             return used
         order = np.lexsort((self.column("revision")[used], times))
@@ -51,12 +56,19 @@ class Index:
 
     def rows(self, slots: Array, names: Iterable[str] | None = None) -> Array:
         """The rows at these slots; with `names`, other columns are left blank."""
-        rows = self.sector.schema.blank_rows(len(slots))
+        schema = self.sector.schema
+        rows = schema.blank_rows(len(slots))
         for number, members, places in _by_page(slots):
             part = rows[members]
-            for name in names or self.sector.schema.columns:
+            # A writer sets `layers` last, so it is read first.
+            for name in ("layers", *(names or schema.columns)):
                 part[name] = self._page(name, number)[places]
             rows[members] = part
+            self._forget_pages()
+        for layer in schema.layers:  # a killed run may have described a layer that it never showed
+            if (absent := ~layer.within(rows)).any():
+                for column in layer.columns:
+                    rows[column.name][absent] = column.fill
         return rows
 
     def write(self, slots: Array, rows: Array) -> None:
@@ -77,6 +89,13 @@ class Index:
                 {self._key(*page): codec.encode(self._page(*page), SHUFFLE) for page in changed}
             )
         self.length = length
+        self._forget_pages()
+
+    def _forget_pages(self) -> None:
+        """Only the columns that find a scene stay in memory for the whole store."""
+        spare = [key for key in self._pages if key[0] not in KEY_COLUMNS]
+        for key in spare[:-MOST_SPARE_PAGES]:
+            del self._pages[key]
 
     def _page(self, name: str, number: int) -> Array:
         if (name, number) not in self._pages:

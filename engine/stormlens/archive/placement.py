@@ -21,7 +21,7 @@ NO_SLOT = -1
 
 def stored_versions(index: Index, times: Array) -> tuple[Array, Array]:
     """The slot and row that each of these scenes has now; NO_SLOT and a blank row if it is new."""
-    current = index.current()
+    current = index.current(int(times.min()), int(times.max()) + 1)
     found, places = find(index.column("time")[current], times)
     slots, rows = np.full(len(times), NO_SLOT), index.sector.schema.blank_rows(len(times))
     slots[found] = current[places]

@@ -13,6 +13,7 @@ from stormlens.kernels.geometry import FINE, PIXEL_RAD
 from stormlens.kernels.jit import Array
 
 NO_TIME = int(np.iinfo(np.int64).min)
+END_OF_TIME = int(np.iinfo(np.int64).max)
 MISSING_FLAG = -1
 SAME_PLACE = PIXEL_RAD / FINE / 2
 TIME_UNITS = {"units": "milliseconds since 1970-01-01", "calendar": "proleptic_gregorian"}
@@ -215,12 +216,7 @@ class Schema:
         columns = (*IDENTITY, *(column for layer in self.layers for column in layer.columns))
         self.columns = {column.name: column for column in columns}
         self.variables = {v.name: (layer, v) for layer in self.layers for v in layer.variables}
-        self.tallies = {
-            c.name: layer
-            for layer in self.layers
-            for c in layer.columns
-            if c.name.endswith("_pixels")
-        }
+        self.tallies = [name for name in self.columns if name.endswith("_pixels")]
         self.dtype = np.dtype([(column.name, column.dtype) for column in columns])
         self._blank = np.array([tuple(column.fill for column in columns)], self.dtype)
 

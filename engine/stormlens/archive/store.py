@@ -7,7 +7,6 @@ from pydantic import ValidationError
 from stormlens.archive.index import Index
 from stormlens.archive.manifest import FORMAT, Kind, Manifest
 from stormlens.archive.metadata import DOCUMENT_NAME
-from stormlens.archive.scenes import StoredScenes, stored_scenes
 from stormlens.archive.schema import Layer, schema_of
 from stormlens.archive.sector import Sector
 from stormlens.archive.storage import PathLike, Storage, local_path
@@ -75,15 +74,6 @@ class Store:
 
     def holds(self, layer: Layer) -> bool:
         return any((index.column("layers") & layer.bit).any() for index in self.indexes.values())
-
-    def scenes(
-        self, sector: str, start_ms: int = -(2**63), end_ms: int = 2**63 - 1
-    ) -> StoredScenes:
-        index = self.index(sector)
-        slots = index.current()
-        times = index.column("time")[slots]
-        slots = slots[(times >= start_ms) & (times < end_ms)]
-        return stored_scenes(index.sector, slots, index.rows(slots))
 
 
 def open_store(path: PathLike, *kinds: Kind) -> Store:

@@ -1,6 +1,6 @@
 """`ingest mrms`: label a store's scenes with the convection that radar saw."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ def ingest_mrms(sources: Sources, output: PathLike, **settings: Any) -> Outcome:
         raise UsageError(f"{output} holds synthetic scenes, which real radar cannot label.")
     with start_engine(chosen) as engine, writing(output) as store:
         inputs = RadarInputs(sources, chosen, engine)
-        inputs.sectors(store)  # fails before any label is dropped
+        next(inputs.slabs(store))  # fails before any label is dropped
         _adopt_settings(store, chosen)
         outcome = update(engine, LabelScenes(), inputs, store, chosen)
     uncovered = outcome.pixels.get("all", 0) - outcome.pixels.get("covered", 0)
@@ -69,25 +69,24 @@ class RadarInputs(Inputs):
         self._files += self.inspect(engine, mrms.identify_by_content, unknown)
         self._unmatched = 0
 
-    def sectors(self, target: Store) -> Sequence[Scenes]:
+    def slabs(self, target: Store) -> Iterator[Scenes]:
         files = {f.time_ms: f for f in sorted(self._files) if f.url not in self.set_aside}
         if not files:
-            raise self.nothing_usable("The sources hold no PrecipFlag GRIB2 file.")
+            raise self.nothing_usable("The sources hold no usable PrecipFlag GRIB2 file.")
+        radar, radar_times = np.fromiter(files.values(), object, len(files)), np.array(list(files))
         stored = selection.select_stored(target, self._settings)
-        radar = np.fromiter(files.values(), object, len(files))
-        matched, self._unmatched = [], 0
+        matched, self._unmatched = False, 0
         for scenes in stored:
-            nearest, near = _nearest(np.array(list(files)), scenes.rows["time"])
+            nearest, near = _nearest(radar_times, scenes.rows["time"])
             self._unmatched += int((~near & ~CONVECTION.within(scenes.rows)).sum())
             if near.any():
-                matched.append(self._paired(scenes.take(near), radar[nearest[near]]))
+                matched = True
+                yield self._paired(scenes.take(near), radar[nearest[near]])
         if not matched:
-            times = np.concatenate([scenes.rows["time"] for scenes in stored])
             raise self.nothing_usable(
-                f"No radar file lies within two minutes of a scene: the radar runs {_span(files)}, "
-                f"and the scenes {_span(times)}."
+                f"No radar file lies within two minutes of a scene: the radar runs "
+                f"{_span(radar_times)}, and the scenes {_span(stored.column('time'))}."
             )
-        return matched
 
     def report(self) -> None:
         if self._unmatched:
@@ -108,8 +107,8 @@ def _nearest(radar_times: Array, times: Array) -> tuple[Array, Array]:
     return nearest, abs(radar_times[nearest] - times) <= MATCH_WITHIN_MS
 
 
-def _span(times: Collection[int]) -> str:
-    return f"from {time_text(min(times))} to {time_text(max(times))}"
+def _span(times: Array) -> str:
+    return f"from {time_text(times.min())} to {time_text(times.max())}"
 
 
 def _adopt_settings(store: Writer, settings: IngestMrms) -> None:

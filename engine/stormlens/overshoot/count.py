@@ -55,22 +55,23 @@ class CountScenes(Reduction[Records]):
 
 
 def count_scenes(
-    engine: Engine, sectors: Sequence[LabelledScenes], settings: Verify
+    engine: Engine, slabs: Sequence[LabelledScenes], settings: Verify
 ) -> tuple[pd.DataFrame, dict[str, int]]:
     """One row of counts a scene, in time order, and why pixels were not assessed."""
-    records = reduce(engine, CountScenes(settings), sectors, settings)
+    records = reduce(engine, CountScenes(settings), slabs, sum(map(len, slabs)), settings)
     tables = []
-    for scenes in sectors:
-        tiles = np.frombuffer(records[scenes.sector], np.int64).reshape(-1, len(FIELDS))
+    for sector, content in records.items():
+        tiles = np.frombuffer(content, np.int64).reshape(-1, len(FIELDS))
         table = pd.DataFrame(tiles, columns=list(FIELDS)).groupby("time", as_index=False).sum()
-        tables.append(table.assign(sector=scenes.sector, labelled=scenes.labelled))
+        labelled = np.concatenate([scenes.labelled for scenes in slabs if scenes.sector == sector])
+        tables.append(table.assign(sector=sector, labelled=labelled))
     table = pd.concat(tables).sort_values(["time", "sector"], ignore_index=True)
     table["time"] = pd.to_datetime(table["time"], unit="ms")
-    return table, _causes(table, sectors, settings)
+    return table, _causes(table, slabs, settings)
 
 
 def _causes(
-    table: pd.DataFrame, sectors: Sequence[LabelledScenes], settings: Verify
+    table: pd.DataFrame, slabs: Sequence[LabelledScenes], settings: Verify
 ) -> dict[str, int]:
     labelled = table[table["labelled"]]
     causes = {
@@ -81,6 +82,6 @@ def _causes(
         causes["undecided"] = int(table["not_assessed"].sum()) - sum(causes.values())
     else:
         for column in NOT_ASSESSED:
-            total = sum(int(scenes.rows[column.name][scenes.labelled].sum()) for scenes in sectors)
+            total = sum(int(scenes.rows[column.name][scenes.labelled].sum()) for scenes in slabs)
             causes[column.name.removesuffix("_pixels")] = total
     return {name: pixels for name, pixels in causes.items() if pixels}

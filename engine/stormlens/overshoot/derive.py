@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -61,8 +61,7 @@ class DeriveJob(WriteJob):
         rows = np.concatenate([rows for rows, _ in parts], dtype=parts[0][0].dtype)
         return rows, {name: np.concatenate([p[name] for _, p in parts]) for name in parts[0][1]}
 
-    def accept(self, sectors: Sequence[Scenes], inputs: Inputs) -> None:
-        layers = np.concatenate([scenes.rows["layers"] for scenes in sectors])
+    def accept(self, layers: Array, inputs: Inputs) -> None:
         if not (layers & INFRARED.bit).any():
             raise inputs.nothing_usable("No scene has channel 13. Add the C13 files.")
         needed = sum(layer.bit for layer in self.needs)
@@ -71,8 +70,8 @@ class DeriveJob(WriteJob):
                 f"No scene has channel 2 beside channel 13. {self.without_visible}"
             )
 
-    def report(self, sectors: Sequence[Scenes]) -> None:
-        if skipped := sum(int((~INFRARED.within(scenes.rows)).sum()) for scenes in sectors):
+    def report(self, layers: Array) -> None:
+        if skipped := int((layers & INFRARED.bit == 0).sum()):
             log.warning("%s left out for lack of channel 13.", counted(skipped, "scene"))
 
     def pending(self, offered: Array, stored: Array) -> Array:

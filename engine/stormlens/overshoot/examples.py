@@ -23,7 +23,7 @@ SIDE = 200  # pixels; any more, and single ones could not be seen
 
 
 def example_maps(
-    engine: Engine, sectors: Sequence[LabelledScenes], table: pd.DataFrame, settings: Verify
+    engine: Engine, slabs: Sequence[LabelledScenes], table: pd.DataFrame, settings: Verify
 ) -> list[SceneMap]:
     """The busiest scenes of the table, from different days where there are enough."""
     events = table["hits"] + table["misses"] + table["false_alarms"]
@@ -32,11 +32,12 @@ def example_maps(
     ranked = ranked.sort_values("events", ascending=False, kind="stable")
     turn = ranked.groupby("day").cumcount().where(ranked["events"] > 0, len(ranked))
     chosen = ranked.loc[turn.sort_values(kind="stable").index[:MAPS]].sort_index()
-    by_name = {scenes.sector: scenes for scenes in sectors}
     times = chosen["time"].to_numpy("datetime64[ms]").astype(np.int64)
     single = [
-        by_name[name].take(by_name[name].rows["time"] == time)
-        for name, time in zip(chosen["sector"], times, strict=True)
+        scenes.take(found)
+        for sector, time in zip(chosen["sector"], times, strict=True)
+        for scenes in slabs
+        if scenes.sector == sector and (found := scenes.rows["time"] == time).any()
     ]
     with engine.map(partial(_scene_map, settings), single) as maps:
         return list(maps)
@@ -61,11 +62,11 @@ def _scene_map(settings: Verify, scene: LabelledScenes) -> SceneMap:
 
 def _busiest_window(events: Array) -> Window:
     """Centred on the events of the fullest cell of a grid of half-size windows."""
-    places = np.argwhere(events)
-    _, cell, sizes = np.unique(
-        places // (SIDE // 2), axis=0, return_inverse=True, return_counts=True
-    )
-    centre = places[cell.ravel() == sizes.argmax()].mean(axis=0)
+    whole = Window.whole(events.shape)
+    cells = [cell.overlap(whole) for cell in whole.cells((SIDE // 2, SIDE // 2))]
+    fullest = max(cells, key=lambda cell: int(np.count_nonzero(events[cell.within(whole)])))
+    centre = np.argwhere(events[fullest.within(whole)]).mean(axis=0)
+    centre += fullest.top, fullest.left
     top, left = np.clip(centre - SIDE / 2, 0, np.maximum(np.subtract(events.shape, SIDE), 0))
     window = Window(int(top), int(top) + SIDE, int(left), int(left) + SIDE)
-    return window.overlap(Window.whole(events.shape))
+    return window.overlap(whole)

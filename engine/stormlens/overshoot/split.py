@@ -1,14 +1,13 @@
 """Training, validation and test days. Days stay whole: scenes minutes apart are nearly alike."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from stormlens.archive.describe import counted
-from stormlens.archive.scenes import Scenes
 from stormlens.errors import StormlensError
 from stormlens.kernels.jit import Array
+from stormlens.runtime.selection import Selection
 from stormlens.settings import Train
 from stormlens.verify.tables import storm_days
 
@@ -19,9 +18,9 @@ class Days(NamedTuple):
     test: Array
 
 
-def split_days(sectors: Sequence[Scenes], settings: Train) -> Days:
+def split_days(time_ms: Array, convective_pixels: Array, settings: Train) -> Days:
     """Days with convection and days without are dealt apart, so that each side gets storms."""
-    of_scene = storm_days(np.concatenate([scenes.rows["time"] for scenes in sectors]))
+    of_scene = storm_days(time_ms)
     days = np.unique(of_scene)
     if settings.validate_from:
         later = days >= np.datetime64(settings.validate_from.date())
@@ -31,8 +30,7 @@ def split_days(sectors: Sequence[Scenes], settings: Train) -> Days:
                 f"to {days[-1]}."
             )
         return Days(days[~later], days[later], days[:0])
-    convective = np.concatenate([scenes.rows["convective_pixels"] for scenes in sectors])
-    stormy = np.unique(of_scene[convective > 0])
+    stormy = np.unique(of_scene[convective_pixels > 0])
     if len(stormy) < 2:
         raise StormlensError(
             f"Radar saw convection on {len(stormy)} of {counted(len(days), 'labelled day')}. "
@@ -51,5 +49,5 @@ def _deal(days: Array, settings: Train, fewest: int) -> list[Array]:
     return np.split(shuffled, [len(days) - validation - test, len(days) - test])
 
 
-def on_days(days: Array, sectors: Sequence[Scenes]) -> list[Scenes]:
-    return [scenes.take(np.isin(storm_days(scenes.rows["time"]), days)) for scenes in sectors]
+def on_days(days: Array, selection: Selection) -> Selection:
+    return selection.where(lambda scenes: np.isin(storm_days(scenes.rows["time"]), days))

@@ -7,7 +7,6 @@ import numpy as np
 from interpret.glassbox import ExplainableBoostingClassifier
 
 from stormlens.archive.describe import counted
-from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import CONVECTION, INFRARED, VISIBLE
 from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.store import Store, open_store
@@ -19,8 +18,8 @@ from stormlens.overshoot.split import on_days, split_days
 from stormlens.overshoot.threshold import CountSteps, best_threshold
 from stormlens.runtime.batches import reduce
 from stormlens.runtime.engine import start_engine
-from stormlens.runtime.progress import log
-from stormlens.runtime.selection import select_stored
+from stormlens.runtime.progress import log, waiting
+from stormlens.runtime.selection import Selection, select_stored
 from stormlens.settings import Compute, Train, parse
 from stormlens.version import __version__
 
@@ -34,18 +33,17 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
     chosen = parse(Train, settings)
     store = open_store(archive, "archive")
     _require_replaceable(output)
-    sectors = _usable_scenes(store, chosen)
-    days = split_days(sectors, chosen)
+    scenes = _usable_scenes(store, chosen)
+    days = split_days(scenes.column("time"), scenes.column("convective_pixels"), chosen)
+    fitted, validating = on_days(days.training, scenes), on_days(days.validation, scenes)
     with start_engine(chosen) as engine:
-        sample = Sample.of(
-            reduce(engine, DrawSample(chosen), on_days(days.training, sectors), chosen)
-        )
+        sample = Sample.of(reduce(engine, DrawSample(chosen), fitted, len(fitted), chosen))
         _require_both_classes(sample, chosen)
-        log.info("fitting %s sampled pixels", f"{len(sample.labels):,}")
-        untuned = from_interpret(fit(sample, chosen))
+        with waiting(f"fitting {len(sample.labels):,} sampled pixels"):
+            untuned = from_interpret(fit(sample, chosen))
         counting = CountSteps(chosen, untuned.tables())
         threshold, csi = best_threshold(
-            reduce(engine, counting, on_days(days.validation, sectors), chosen)
+            reduce(engine, counting, validating, len(validating), chosen)
         )
     training = Training(
         version=__version__,
@@ -105,12 +103,12 @@ def from_interpret(classifier: ExplainableBoostingClassifier) -> Model:
     return Model(kind=KIND, format=FORMAT, threshold=0.5, intercept=intercept, terms=terms)
 
 
-def _usable_scenes(store: Store, settings: Train) -> list[Scenes]:
+def _usable_scenes(store: Store, settings: Train) -> Selection:
     selected = select_stored(store, settings)
-    if not any(CONVECTION.within(scenes.rows).any() for scenes in selected):
+    if not (selected.column("layers") & CONVECTION.bit).any():
         raise StormlensError(f"{store.path} has no labels. Add them with `stormlens ingest mrms`.")
-    usable: list[Scenes] = [s.take(s.rows["layers"] & NEEDED == NEEDED) for s in selected]
-    if not any(map(len, usable)):
+    usable = selected.where(lambda scenes: scenes.rows["layers"] & NEEDED == NEEDED)
+    if not len(usable):
         raise StormlensError(f"No labelled scene of {store.path} has both channels 2 and 13.")
     return usable
 

@@ -20,7 +20,7 @@ from stormlens.overshoot.labels import with_labels
 from stormlens.overshoot.model import Model
 from stormlens.overshoot.view import CAUSES, explain_unassessed
 from stormlens.report.figures import Curve
-from stormlens.report.page import SPLIT_NAMES, verification_page
+from stormlens.report.page import split_names, verification_page
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import select_stored
@@ -53,14 +53,14 @@ def ot_verify(
     truth = _label_store(detections, labels)
     _require_replaceable(folder)
     model = stored_model(detections)
-    sectors = [with_labels(scenes, truth) for scenes in select_stored(detections, chosen)]
-    if not any(scenes.labelled.any() for scenes in sectors):
+    slabs = [with_labels(scenes, truth) for scenes in select_stored(detections, chosen)]
+    if not any(scenes.labelled.any() for scenes in slabs):
         raise StormlensError(
             f"{truth.path} has no label for any of these scenes. Add labels with "
             "`stormlens ingest mrms`, or name a labelled archive with --labels."
         )
     with start_engine(chosen) as engine:
-        scenes, causes = count_scenes(engine, sectors, chosen)
+        scenes, causes = count_scenes(engine, slabs, chosen)
         scenes["split"] = _splits(scenes["time"].to_numpy(), model, detections.manifest.synthetic)
         tables = score_tables(scenes)
         recorded = {
@@ -68,7 +68,7 @@ def ot_verify(
         }
         recorded = detections.manifest.settings | truth.manifest.label_settings | recorded
         summary = summarise(tables, causes, detections.manifest.synthetic, recorded)
-        maps = example_maps(engine, sectors, scenes[scenes["split"] == summary.split], chosen)
+        maps = example_maps(engine, slabs, scenes[scenes["split"] == summary.split], chosen)
     curves = [Curve(t.features, t.cuts, np.array(t.scores)) for t in model.terms] if model else []
     _write(folder, summary, tables, verification_page(summary, tables, curves, maps, CAUSES))
     _log(summary, folder)
@@ -123,7 +123,7 @@ def _write(folder: Path, summary: Summary, tables: dict[str, pd.DataFrame], page
 def _log(summary: Summary, folder: Path) -> None:
     values = {name: getattr(summary, name) for name in ("csi", "pod", "far")}
     scores = ", ".join(f"{n.upper()} {v:.3f}" for n, v in values.items() if v is not None)
-    days = SPLIT_NAMES[summary.split].lower() + " (synthetic)" * summary.synthetic
+    days = split_names(summary)[summary.split].lower() + " (synthetic)" * summary.synthetic
     log.info("%s: %s; report in %s", days, scores or "no storm said or seen", folder / PAGE_FILE)
     if summary.split != "unseen":
         log.warning("No assessed day is new to the model, so these scores flatter it.")

@@ -36,13 +36,9 @@ def as_list(sources: Sources) -> list[str]:
     return [os.fspath(source) for source in listed]
 
 
-def find_files(sources: Sources) -> list[Found]:
-    """Every file under the sources, once."""
-    found: dict[str, bool] = {}
-    for source in as_list(sources):
-        for url, named in _expand(source):
-            found[url] = named or found.get(url, False)
-    return [Found(*entry) for entry in sorted(found.items())]
+def find_files(sources: Sources) -> Iterator[Found]:
+    for source in dict.fromkeys(as_list(sources)):
+        yield from _expand(source)
 
 
 def _expand(source: str) -> Iterator[Found]:
@@ -76,7 +72,7 @@ def _walk(top: str) -> Iterator[str]:
             continue
         seen.add(path.resolve())
         prefix = path.as_posix()
-        yield from (f"{prefix}/{name}" for name in names)
+        yield from (f"{prefix}/{name}" for name in sorted(names))
 
 
 @contextmanager

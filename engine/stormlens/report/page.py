@@ -17,6 +17,11 @@ SPLIT_NAMES = {
 }
 
 
+def split_names(summary: Summary) -> dict[str, str]:
+    """To a method that is not trained, every day is unseen."""
+    return SPLIT_NAMES if "model_sha256" in summary.settings else {"unseen": SPLIT_NAMES["all"]}
+
+
 def verification_page(
     summary: Summary,
     tables: Mapping[str, pd.DataFrame],
@@ -32,18 +37,17 @@ def verification_page(
     )
     environment.filters["count"] = "{:,}".format
     environment.filters["score"] = lambda value: "n/a" if pd.isna(value) else f"{value:.3f}"
+    names = split_names(summary)
     synthetic, synthetic_model = summary.synthetic, "model_trained_on" in summary.settings
     return environment.get_template("verification.html").render(
         summary=summary,
         synthetic_model=synthetic_model,
         splits={k: v for k, v in summary.splits.items() if k != "all" or len(summary.splits) > 2},
-        split_names=SPLIT_NAMES,
+        split_names=names,
         score_names=SCORE_NAMES,
         cause_names=cause_names,
         breakdowns={key: tables[f"by_{key}"].to_dict("records") for key in ("month", "hour")},
-        diagram=figures.performance_diagram(
-            tables["overall"], tables["by_day"], SPLIT_NAMES, synthetic
-        ),
+        diagram=figures.performance_diagram(tables["overall"], tables["by_day"], names, synthetic),
         curves=[(" and ".join(c.features), figures.curve(c, synthetic_model)) for c in curves],
         maps=[(scene.title, figures.scene_map(scene, synthetic)) for scene in maps],
         outcome_colours=figures.OUTCOME_COLOURS,

@@ -1,8 +1,9 @@
 """The scenes in a user's pile of ABI files. Names do the planning, so that few files are opened."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator
 from functools import partial
+from itertools import groupby, islice
 
 from stormlens.archive.describe import counted
 from stormlens.archive.scenes import Scenes
@@ -11,6 +12,7 @@ from stormlens.archive.store import Store
 from stormlens.archive.window import Shape
 from stormlens.errors import BadFilesError
 from stormlens.readers.abi import identify_by_content, read_header
+from stormlens.readers.abi_list import FileList
 from stormlens.readers.abi_names import AbiFile, identify
 from stormlens.readers.abi_scenes import pair_bands
 from stormlens.readers.sources import Sources, as_list, find_files
@@ -31,65 +33,87 @@ class AbiInputs(Inputs):
         self._settings = settings
         self._where = ", ".join(as_list(sources)[:3]) + ", ..." * (len(as_list(sources)) > 3)
         self._passed_over: Counter[str] = Counter()
+        self._shapes: dict[str, Shape | None] = {}
+        self._files = FileList()
         start, end = selection.time_window(settings)
-        files = [
+        files = (
             file
             for file in self._identify(sources, engine)
             if start <= file.time_ms < end and settings.sector in (None, file.sector)
-        ]
-        if settings.bbox:
-            inside = self.inspect(engine, partial(_if_overlapping, settings.bbox), files)
-            files = [file for file in inside if file]
-        self._files: dict[str, list[AbiFile]] = defaultdict(list)
-        for file in sorted(files):
-            self._files[file.sector].append(file)
+        )
+        while some := list(islice(files, selection.SLAB_SCENES)):
+            if settings.bbox:
+                inside = self.inspect(engine, partial(_if_overlapping, settings.bbox), some)
+                some = [file for file in inside if file]
+            self._files.add(some)
 
-    def sectors(self, target: Store) -> Sequence[Scenes]:
-        sectors = []
-        for name, files in self._files.items():
-            stored = target.manifest.sectors.get(name)
-            shape = stored.shape if stored else self._usual_shape(files)
-            usable = [file for file in files if file.url not in self.set_aside]
-            if shape and usable:
-                sectors.append(selection.thin(pair_bands(name, shape, usable), self._settings))
-        if not sectors:
+    def slabs(self, target: Store) -> Iterator[Scenes]:
+        found = False
+        for name in self._files.sectors():
+            if name not in self._shapes:
+                stored = target.manifest.sectors.get(name)
+                self._shapes[name] = (
+                    stored.shape if stored else self._usual_shape(self._usable(name))
+                )
+            if shape := self._shapes[name]:
+                for files in self._whole_periods(self._usable(name)):
+                    scenes, found = pair_bands(name, shape, files), True
+                    yield scenes.take(
+                        selection.first_of_each_period(scenes.rows["time"], self._settings)
+                    )
+        if not found:
             others = f" It has {self._others()}." if self._passed_over else ""
             raise self.nothing_usable(
-                f"{self._where} has no ABI file of channel 2 or 13"
+                f"{self._where} has no usable ABI file of channel 2 or 13"
                 f"{selection.describe(self._settings)}.{others}"
             )
-        return sectors
 
     def report(self) -> None:
         if self._passed_over:
             log.info("passed over %s", self._others())
         super().report()
 
-    def _identify(self, sources: Sources, engine: Engine) -> list[AbiFile]:
-        identities: list[AbiFile | str] = []
-        unknown = []
-        for found in find_files(sources):
-            if not found.named and not found.has_suffix(SUFFIXES):
-                identities.append("not netCDF")
-            elif identity := identify(found.name, found.url):
-                identities.append(identity)
-            else:
-                unknown.append(found.url)
-        identities += self.inspect(engine, identify_by_content, unknown)
-        self._passed_over.update(other for other in identities if isinstance(other, str))
-        return [file for file in identities if isinstance(file, AbiFile)]
+    def _identify(self, sources: Sources, engine: Engine) -> Iterator[AbiFile]:
+        def identities() -> Iterator[AbiFile | str]:
+            renamed = []
+            for found in find_files(sources):
+                if not found.named and not found.has_suffix(SUFFIXES):
+                    yield "not netCDF"
+                elif identity := identify(found.name, found.url):
+                    yield identity
+                else:
+                    renamed.append(found.url)
+            yield from self.inspect(engine, identify_by_content, renamed)
 
-    def _usual_shape(self, files: list[AbiFile]) -> Shape | None:
+        for identity in identities():
+            if isinstance(identity, str):
+                self._passed_over[identity] += 1
+            else:
+                yield identity
+
+    def _usable(self, sector: str) -> Iterator[AbiFile]:
+        return (file for file in self._files.of(sector) if file.url not in self.set_aside)
+
+    def _whole_periods(self, files: Iterator[AbiFile]) -> Iterator[list[AbiFile]]:
+        """A slab's worth at a time, never parting one scan or one period of --every."""
+        slab: list[AbiFile] = []
+        period = selection.period_ms(self._settings)
+        for _, together in groupby(files, lambda file: file.time_ms // period):
+            slab += together
+            if len(slab) >= selection.SLAB_SCENES:
+                yield slab
+                slab = []
+        if slab:
+            yield slab
+
+    def _usual_shape(self, files: Iterator[AbiFile]) -> Shape | None:
         """By a vote of the first few good files, so that one stray crop does not set the size."""
         votes: Counter[Shape] = Counter()
-        for file in files:
-            if votes.total() == SHAPE_VOTES:
-                break
-            if file.url not in self.set_aside:
-                try:
-                    votes[read_header(file).shape] += 1
-                except BadFilesError as error:
-                    self.reject(error.files)
+        while votes.total() < SHAPE_VOTES and (file := next(files, None)):
+            try:
+                votes[read_header(file).shape] += 1
+            except BadFilesError as error:
+                self.reject(error.files)
         return max(votes, key=lambda shape: (votes[shape], shape), default=None)
 
     def _others(self) -> str:

@@ -1,7 +1,7 @@
 """Cutting scenes into tasks: several small scenes, or one tile of a large one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
@@ -62,14 +62,14 @@ class Reduction(ABC, Generic[Summary]):
 
 
 def reduce(
-    engine: Engine, job: Reduction[Summary], sectors: Sequence[Scenes], settings: Run
+    engine: Engine, job: Reduction[Summary], slabs: Iterable[Scenes], count: int, settings: Run
 ) -> Summary:
-    """Combine the summaries of all batches. There must be at least one scene."""
+    """Combine the summaries of all batches of `count` scenes. There must be at least one."""
     total: list[Summary] = []
-    batches = _cut(sectors, settings, job.batch_factor)
+    batches = _cut(slabs, settings, job.batch_factor)
     tasks = ((job.knowing(*total) if total else job, batch) for batch in batches)
     with (
-        progress(job.label, sum(map(len, sectors))) as advance,
+        progress(job.label, count) as advance,
         engine.map(_summarise, tasks, job.ramp_up) as results,
     ):
         for part, share in results:
@@ -83,8 +83,8 @@ def _summarise(task: tuple[Reduction[Summary], Batch]) -> tuple[Summary, float]:
     return job.summarise(batch), batch.share
 
 
-def _cut(sectors: Iterable[Scenes], settings: Run, factor: int) -> Iterator[Batch]:
-    for scenes in sectors:
+def _cut(slabs: Iterable[Scenes], settings: Run, factor: int) -> Iterator[Batch]:
+    for scenes in slabs:
         windows = tiles(scenes.shape, settings.tile_size, (1, 1))
         for group in scenes.split(batch_size(scenes.shape, settings, factor)):
             yield from (Batch(group, tile) for tile in windows)

@@ -20,7 +20,7 @@ class Inputs(ABC):
         self.set_aside: dict[str, SetAside] = {}
 
     @abstractmethod
-    def sectors(self, target: Store) -> Sequence[Scenes]:
+    def slabs(self, target: Store) -> Iterable[Scenes]:
         """The scenes on offer for `target`, without the files set aside; an error if none."""
 
     def reject(self, files: Iterable[SetAside]) -> None:
@@ -33,11 +33,10 @@ class Inputs(ABC):
 
     def nothing_usable(self, message: str) -> StormlensError:
         """The error for a run with no input, which names the first bad file if there is one."""
-        if not self.set_aside:
-            return StormlensError(message)
-        first, *others = self.set_aside.values()
-        more = f" {len(others):,} more cannot be used either." if others else ""
-        return StormlensError(f"No usable input: {first}{more}")
+        if self.set_aside:
+            first, *others = self.set_aside.values()
+            message += f" {first}" + f" {len(others):,} more cannot be used either." * bool(others)
+        return StormlensError(message)
 
     def inspect(
         self, engine: Engine, function: Callable[[Item], Result], files: Sequence[Item]
@@ -61,12 +60,12 @@ class Inputs(ABC):
 class FixedInputs(Inputs):
     """Scenes that cannot turn out to be bad files."""
 
-    def __init__(self, sectors: Sequence[Scenes]) -> None:
+    def __init__(self, slabs: Iterable[Scenes]) -> None:
         super().__init__()
-        self._sectors = sectors
+        self._slabs = slabs
 
-    def sectors(self, target: Store) -> Sequence[Scenes]:
-        return self._sectors
+    def slabs(self, target: Store) -> Iterable[Scenes]:
+        return self._slabs
 
 
 def or_bad_files(function: Callable[[Item], Result], item: Item) -> Result | BadFilesError:

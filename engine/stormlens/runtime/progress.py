@@ -2,12 +2,14 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 log = logging.getLogger("stormlens")
 LOG_EVERY_SECONDS = 5.0
+WAITING_LINE_SECONDS = 15.0
 Advance = Callable[[float], None]
 
 
@@ -31,6 +33,23 @@ def progress(label: str, total: int, unit: str = "scenes") -> Iterator[Advance]:
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+@contextmanager
+def waiting(label: str) -> Iterator[None]:
+    """Signs of life during work that cannot say how far it is."""
+    started, finished = time.monotonic(), threading.Event()
+
+    def write_lines() -> None:
+        while not finished.wait(WAITING_LINE_SECONDS):
+            log.info("%s: %.0f s so far", label, time.monotonic() - started)
+
+    log.info("%s", label)
+    threading.Thread(target=write_lines, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
 
 
 @contextmanager

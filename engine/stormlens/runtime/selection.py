@@ -1,13 +1,15 @@
 """Which scenes and pixels --start, --end, --every, --sector and --bbox leave."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
-from typing import TypeVar
+from functools import lru_cache, partial
 
 import numpy as np
 
-from stormlens.archive.scenes import Scenes, StoredScenes
-from stormlens.archive.schema import positions
+from stormlens.archive.index import Index
+from stormlens.archive.scenes import StoredScenes, stored_scenes
+from stormlens.archive.schema import END_OF_TIME, NO_TIME, positions
 from stormlens.archive.store import Store
 from stormlens.archive.window import Shape, Window
 from stormlens.errors import StormlensError
@@ -17,45 +19,77 @@ from stormlens.settings import Run
 
 Box = tuple[float, ...]
 Place = tuple[float, ...]  # x_origin, y_origin, projection_longitude
-Kind = TypeVar("Kind", bound=Scenes)
+SLAB_SCENES = 16_384
 SKETCH_STEP = 16
 SKETCH_MARGIN_DEG = 2.0
 
 
-def milliseconds(time: datetime) -> int:
-    return round(time.timestamp() * 1000)
-
-
 def time_window(settings: Run) -> tuple[int, int]:
-    start, end = settings.start, settings.end
-    return milliseconds(start) if start else -(2**63), milliseconds(end) if end else 2**63 - 1
+    def milliseconds(time: datetime | None, default: int) -> int:
+        return round(time.timestamp() * 1000) if time else default
+
+    return milliseconds(settings.start, NO_TIME), milliseconds(settings.end, END_OF_TIME)
 
 
-def thin(scenes: Kind, settings: Run) -> Kind:
-    """The first scene of each period of --every minutes. Periods are counted from midnight 1970."""
-    if not settings.every:
-        return scenes
-    periods = scenes.rows["time"] // round(settings.every * 60_000)
-    return scenes.take(np.unique(periods, return_index=True)[1])
+def period_ms(settings: Run) -> int:
+    """--every takes the first scene of each such period, counted from midnight UTC in 1970."""
+    return round(settings.every * 60_000) if settings.every else 1
 
 
-def select_stored(store: Store, settings: Run) -> list[StoredScenes]:
-    """Each sector's chosen scenes; an error if there are none at all."""
-    selected = []
-    for sector in [settings.sector] if settings.sector else store.indexes:
-        scenes = store.scenes(sector, *time_window(settings))
-        if settings.bbox and len(scenes):
-            places, which = np.unique(positions(scenes.rows), axis=0, return_inverse=True)
-            kept = np.array([overlaps(settings.bbox, tuple(p), scenes.shape) for p in places])
-            scenes = scenes.take(kept[which.ravel()])
-        if len(scenes):
-            selected.append(thin(scenes, settings))
-    if not selected:
+def first_of_each_period(time_ms: Array, settings: Run) -> Array:
+    """Positions in rising times."""
+    return np.flatnonzero(np.diff(time_ms // period_ms(settings), prepend=-1))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of a store's scenes. Iterating gives slabs, so that few rows are in memory at once."""
+
+    sectors: list[tuple[Index, Array]]  # with slots in time order
+
+    def __len__(self) -> int:
+        return sum(len(slots) for _, slots in self.sectors)
+
+    def __iter__(self) -> Iterator[StoredScenes]:
+        for index, slots in self.sectors:
+            for start in range(0, len(slots), SLAB_SCENES):
+                slab = slots[start : start + SLAB_SCENES]
+                yield stored_scenes(index.sector, slab, index.rows(slab))
+
+    def where(self, keep: Callable[[StoredScenes], Array]) -> "Selection":
+        """The scenes that `keep` marks in each slab."""
+        kept = []
+        for index, slots in self.sectors:
+            masks = [keep(slab) for slab in Selection([(index, slots)])]
+            kept.append((index, slots[np.concatenate(masks)] if masks else slots))
+        return Selection(kept)
+
+    def column(self, name: str) -> Array:
+        return np.concatenate([index.column(name)[slots] for index, slots in self.sectors])
+
+
+def select_stored(store: Store, settings: Run) -> Selection:
+    """The scenes that the settings choose; an error if there are none."""
+    indexes = [store.index(settings.sector)] if settings.sector else store.indexes.values()
+    chosen = Selection([(index, index.current(*time_window(settings))) for index in indexes])
+    if settings.bbox:
+        chosen = chosen.where(partial(_overlapping, settings.bbox))
+    if not len(chosen):
         raise StormlensError(
             f"{store.path} holds no scene{describe(settings)}. See what it holds with "
             "`stormlens info`."
         )
-    return selected
+    return Selection(
+        [
+            (index, slots[first_of_each_period(index.column("time")[slots], settings)])
+            for index, slots in chosen.sectors
+        ]
+    )
+
+
+def _overlapping(box: Box, scenes: StoredScenes) -> Array:
+    places, which = np.unique(positions(scenes.rows), axis=0, return_inverse=True)
+    return np.array([overlaps(box, tuple(place), scenes.shape) for place in places])[which.ravel()]
 
 
 def describe(settings: Run) -> str:

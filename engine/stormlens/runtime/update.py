@@ -2,7 +2,6 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -19,7 +18,7 @@ from stormlens.kernels.jit import Array
 from stormlens.runtime.batches import Batch, batch_size, tiles
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.inputs import Inputs, or_bad_files
-from stormlens.runtime.progress import log, progress
+from stormlens.runtime.progress import Advance, log, progress
 from stormlens.settings import Run, Write
 
 COMMIT_SECONDS = 5.0
@@ -31,11 +30,11 @@ class WriteJob(ABC):
     label: str
     batch_factor = 1
 
-    def accept(self, sectors: Sequence[Scenes], inputs: Inputs) -> None:  # noqa: B027
-        """Raise if the job can do nothing with these scenes."""
+    def accept(self, layers: Array, inputs: Inputs) -> None:  # noqa: B027
+        """Raise if the job can do nothing with scenes that have these layers."""
 
-    def report(self, sectors: Sequence[Scenes]) -> None:  # noqa: B027
-        """Log what the job had to leave out."""
+    def report(self, layers: Array) -> None:  # noqa: B027
+        """Log which of those scenes the job had to leave out."""
 
     @abstractmethod
     def pending(self, offered: Array, stored: Array) -> Array:
@@ -75,20 +74,24 @@ def update(engine: Engine, job: WriteJob, inputs: Inputs, store: Writer, setting
     """Write every pending scene. A batch that meets a bad file is planned again without it."""
     started, outcome = time.perf_counter(), Outcome(str(store.path), store.manifest.synthetic)
     while True:
-        sectors = inputs.sectors(store)
-        job.accept(sectors, inputs)
-        known, current = len(inputs.set_aside), 0
-        for scenes in sectors:
-            run = _SectorRun(job, scenes, store, settings, outcome)
-            run.execute(engine, inputs)
-            current += run.current
+        layers, pending, current = [], 0, 0
+        for scenes in inputs.slabs(store):
+            slab = _SlabRun(job, scenes, store, settings, outcome)
+            layers.append(scenes.rows["layers"].copy())
+            pending, current = pending + len(slab.scenes), current + slab.current
+        job.accept(np.concatenate(layers), inputs)
+        known = len(inputs.set_aside)
+        if pending:
+            with progress(job.label, pending) as advance:
+                for scenes in inputs.slabs(store):
+                    _SlabRun(job, scenes, store, settings, outcome).execute(engine, inputs, advance)
         if len(inputs.set_aside) == known:
             break
     outcome.unchanged = max(current - outcome.written, 0)
     outcome.set_aside = tuple(inputs.set_aside.values())
     outcome.seconds = time.perf_counter() - started
     inputs.report()
-    job.report(sectors)
+    job.report(np.concatenate(layers))
     log.info("%s", outcome)
     return outcome
 
@@ -98,7 +101,9 @@ def _write_batch(job: WriteJob, task: tuple[Batch, Placement]) -> Array:
     return placement.write(*job.compute(batch, placement), batch.tile)
 
 
-class _SectorRun:
+class _SlabRun:
+    """The pending scenes of one slab, from planning to commit."""
+
     def __init__(
         self, job: WriteJob, scenes: Scenes, store: Writer, settings: Run, outcome: Outcome
     ) -> None:
@@ -113,7 +118,7 @@ class _SectorRun:
         self.fresh = store.schema.blank_rows(len(self.scenes))
         self.finished: list[Array] = []
 
-    def execute(self, engine: Engine, inputs: Inputs) -> None:
+    def execute(self, engine: Engine, inputs: Inputs, advance: Advance) -> None:
         if not len(self.scenes):
             return
         shape = self.scenes.shape
@@ -126,10 +131,7 @@ class _SectorRun:
         )
         write = partial(or_bad_files, partial(_write_batch, self.job))
         committed = time.monotonic()
-        with (
-            progress(f"{self.job.label} {self.scenes.sector}", len(self.scenes)) as advance,
-            engine.map(write, tasks) as results,
-        ):
+        with engine.map(write, tasks) as results:
             try:
                 for group in groups:
                     if self._collect(group, [next(results) for _ in windows], inputs):
@@ -159,10 +161,11 @@ class _SectorRun:
             return
         done = np.concatenate(self.finished)
         self.finished.clear()
-        placement, fresh = self.placement.take(done), self.fresh[done]
-        self.store.commit(self.index, placement.slots, placement.final_rows(fresh))
+        placement = self.placement.take(done)
+        rows = placement.final_rows(self.fresh[done])
+        self.store.commit(self.index, placement.slots, rows)
         self.outcome.written += len(done)
-        sums = {name: fresh[name].sum() for name in self.store.schema.tallies}
+        sums = {name: rows[name].sum() for name in self.store.schema.tallies}
         sums["all_pixels"] = len(done) * self.scenes.shape[0] * self.scenes.shape[1]
         for name, total in sums.items():
             tally = name.removesuffix("_pixels")
