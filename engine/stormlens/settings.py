@@ -31,6 +31,8 @@ def _iso_time(value: Any) -> Any:
 
 
 def _in_utc(value: datetime) -> datetime:
+    if not 1900 < value.year < 3000:
+        raise ValueError("the year is out of range")
     return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
@@ -122,7 +124,7 @@ class IngestMrms(Run):
     flags: Flags = (6, 7, 96)
     """PrecipFlag values that count as convection."""
     replace: bool = False
-    """Drop the store's labels first, to label it with other settings."""
+    """Label every labelled scene again, which allows other settings."""
 
 
 class Detect(Write):

@@ -85,6 +85,8 @@ def test_help_imports_nothing_heavy():
         ("ot detect archive -o new --bbox 0,0,1,1", 1, "no scene in the box"),
         ("ot verify archive -o new", 2, "a detections store is needed"),
         ("ot train in -o new", 2, "is not a stormlens store"),
+        ("ot train archive -o notes.txt/new", 2, "can be written to"),
+        ("ot train archive -o new --start 0001-01-01T00:00+02:00", 2, "out of range"),
         ("info other", 2, "is not a stormlens store"),
         ("demo .", 2, "is not from an earlier demo"),
     ],

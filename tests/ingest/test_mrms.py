@@ -115,6 +115,23 @@ def test_other_settings_never_mix(archive, tmp_path):
     assert stormlens.info(archive).manifest.label_settings["convective_flags"] == [1, 6]
 
 
+def test_replace_drops_no_label_that_it_cannot_make_again(archive, tmp_path):
+    stormlens.ingest_abi(write_scan(tmp_path, 30), archive)
+    radar = [write_radar(tmp_path, 6, minutes(minute)) for minute in (0, 30)]
+    stormlens.ingest_mrms(radar, archive)
+    before = snapshot(archive)
+    broken = write_radar(tmp_path / "broken", 6)
+    broken.write_bytes(b"")
+    for files, options in (
+        (radar[:1], {}),
+        (radar, {"start": minutes(9)}),
+        ([broken, radar[1]], {}),
+    ):
+        with pytest.raises(stormlens.StormlensError, match="leave 1 labelled scene without"):
+            stormlens.ingest_mrms(files, archive, replace=True, **options)
+    assert snapshot(archive) == before
+
+
 MESSAGE = grib_message(FLAGS)
 SPOILT = {
     "is empty": b"",

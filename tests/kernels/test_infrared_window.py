@@ -41,6 +41,11 @@ def test_a_candidate_whose_anvil_is_missing_is_not_assessed():
     assert detect(kelvin)[0][15, 14:17].tolist() == [-1, -1, 0]
 
 
+def test_cold_pixels_around_a_missing_centre_are_not_assessed():
+    kelvin = anvil(221, x12=216, x13=216, x15=np.nan, x17=219.9)
+    assert detect(kelvin)[0][15, 12:18].tolist() == [0, -1, 0, -1, 0, -1]
+
+
 @pytest.mark.parametrize("place", [(0.0, 0.0), (-0.06, 0.1), (0.09, -0.1), (-0.135, 0.02)])
 def test_tops_match_geodesics_away_from_nadir(place):
     noise = ndimage.gaussian_filter(np.random.default_rng(1).normal(size=(70, 70)), 1.5)

@@ -1,8 +1,18 @@
+import h5py
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import stormlens
-from tests.support.noaa_files import minutes, random_counts, write_abi, write_radar, write_scan
+from tests.support.noaa_files import (
+    NOON,
+    minutes,
+    random_counts,
+    write_abi,
+    write_radar,
+    write_scan,
+)
+from tests.support.real import real_file, retimed_copy
 from tests.support.reference import tops_by_geodesics
 from tests.support.stores import loaded, snapshot
 
@@ -19,6 +29,39 @@ def test_real_tops_match_a_plain_version_of_the_method(real, tmp_path, folder, t
     assert len(found) == tops
     np.testing.assert_array_equal(scene["detected"], mask)
     assert "probability" not in scene
+
+
+def test_no_missing_pixel_turns_a_real_top_into_no_storm(real, tmp_path):
+    stormlens.ot_detect(real / "abi" / "supercells", tmp_path / "whole")
+    scene = loaded(tmp_path / "whole").isel(time=0)
+    tops, count = ndimage.label(scene["detected"], np.ones((3, 3)))
+    copy = retimed_copy(real_file("abi/supercells", "*.nc"), tmp_path, NOON)
+    with h5py.File(copy, "r+") as file:
+        for centre in ndimage.minimum_position(scene["temperature"], tops, range(1, count + 1)):
+            file["DQF"][centre] = 3
+    stormlens.ot_detect(copy, tmp_path / "holed")
+    assert not (loaded(tmp_path / "holed")["detected"].values[0][tops > 0] == 0).any()
+
+
+def test_every_takes_a_scene_that_can_be_used(storms, tmp_path):
+    write_abi(tmp_path / "in", 2)
+    write_abi(tmp_path / "in", 13, start=minutes(1))
+    write_scan(tmp_path / "in", 2)[1].write_bytes(b"")
+    for minute in (3, 4):
+        write_scan(tmp_path / "in", minute)
+    stormlens.ingest_abi((tmp_path / "in").glob("*.nc"), tmp_path / "archive")
+    for source in ("in", "archive"):
+        stormlens.ot_detect(tmp_path / source, tmp_path / f"{source}.zarr", storms.model, every=10)
+        assert loaded(tmp_path / f"{source}.zarr")["time"].dt.minute.values.tolist() == [3]
+
+
+def test_a_reissued_band_without_its_partner_is_not_called_up_to_date(storms, tmp_path, caplog):
+    stormlens.ot_detect(write_scan(tmp_path), tmp_path / "tops", storms.model)
+    later = [write_abi(tmp_path, 13, issued_after_s=99), *write_scan(tmp_path, 1)]
+    outcome = stormlens.ot_detect(later, tmp_path / "tops", storms.model)
+    assert (outcome.written, outcome.unchanged) == (1, 0)
+    assert "1 scene left out" in caplog.text
+    assert loaded(tmp_path / "tops")["detected"].notnull().all()
 
 
 @pytest.mark.parametrize("with_model", [True, False])

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import stormlens
 from stormlens.archive.store import open_store
+from stormlens.overshoot.demo import write_synthetic
 from stormlens.overshoot.sample import DrawSample, Sample
 from stormlens.overshoot.split import split_days
 from stormlens.overshoot.synthetic import synthetic_scenes
@@ -93,6 +94,13 @@ def test_validate_from_splits_by_date(storms, tmp_path):
     training = stormlens.ot_train(storms.archive, tmp_path / "model.json", **options).training
     assert [day.day for day in training.training_days] == [25, 26, 27]
     assert [day.day for day in training.validation_days] == [28, 29]
+
+
+def test_days_seen_only_at_night_are_on_neither_side(storms, tmp_path):
+    scenes = synthetic_scenes(5, (72, 90), hours=(18, 30))
+    write_synthetic(scenes.take(np.array([0, 2, 5, 7, 9])), tmp_path / "archive")
+    training = stormlens.ot_train(tmp_path / "archive", tmp_path / "m.json", **storms.fit).training
+    assert sorted(day.day for day in training.training_days + training.validation_days) == [25, 26]
 
 
 def test_what_cannot_be_trained_on_is_named(tmp_path):

@@ -116,6 +116,7 @@ def test_nothing_assessed_still_gives_a_report_that_says_why(tops, tmp_path, com
     stormlens.ingest_mrms([write_radar(tmp_path, -3, minutes(m)) for m in (0, 30, 60)], tops)
     code, printed = command("ot", "verify", tops, "-o", tmp_path / "report")
     assert (code, "100.0% of the pixels were not assessed: no radar covers" in printed) == (0, True)
+    assert "no pixel was assessed" in printed and "no storm" not in printed
     assert json.loads((tmp_path / "report" / "summary.json").read_text())["accuracy"] is None
 
 

@@ -1,5 +1,6 @@
 import dask.array
 import numpy as np
+import pandas as pd
 import pytest
 import xarray
 from hypothesis import given
@@ -89,6 +90,8 @@ def test_every_kind_of_array_counts_alike(convert):
         ([0.3, 1], [0, 1], "1 pixels hold something else"),
         ([0, 1], [-1, 1], "mark missing pixels as NaN"),
         ([0, 1], [[0, 1]], "shape"),
+        (pd.Series([1, 0]), pd.Series([0, 1], [1, 0]), "differ in index"),
+        (*(xarray.DataArray(1, {"x_origin": x}) for x in (0, 0.1)), "differ in x_origin"),
         (["yes"], [1], "must hold numbers"),
         (xarray.DataArray([1], {"x": [0]}), xarray.DataArray([1], {"x": [5]}), "differ in x"),
     ],

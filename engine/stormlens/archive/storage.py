@@ -34,7 +34,9 @@ def replace_files(files: Mapping[Path, Content], scratch: Path | None = None) ->
         _sync(partials.values())
         for path, partial in partials.items():
             partial.replace(path)
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, OSError) and not error.filename:  # as from a full disk
+            error.filename = str(path)
         for partial in partials.values():
             partial.unlink(missing_ok=True)
         raise

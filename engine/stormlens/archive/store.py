@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 from pydantic import ValidationError
 
 from stormlens.archive.index import Index
@@ -42,7 +43,14 @@ def read_manifest(storage: Storage) -> Manifest:
                 "Upgrade stormlens."
             )
         return Manifest.model_validate(record)
-    except (json.JSONDecodeError, UnicodeError, ValidationError, KeyError, TypeError):
+    except (
+        json.JSONDecodeError,
+        UnicodeError,
+        ValidationError,
+        KeyError,
+        TypeError,
+        AttributeError,
+    ):
         raise DamagedStoreError(
             f"{path / DOCUMENT_NAME} is damaged. Restore it from a backup."
         ) from None
@@ -72,8 +80,12 @@ class Store:
             raise UsageError(f"{self.path} holds {names}. Name one of them as the sector.")
         return self.indexes[sector.upper()]
 
-    def holds(self, layer: Layer) -> bool:
-        return any((index.column("layers") & layer.bit).any() for index in self.indexes.values())
+    def count(self, layer: Layer) -> int:
+        """How many scenes have the layer."""
+        return sum(
+            int(np.count_nonzero(index.column("layers")[index.current()] & layer.bit))
+            for index in self.indexes.values()
+        )
 
 
 def open_store(path: PathLike, *kinds: Kind) -> Store:

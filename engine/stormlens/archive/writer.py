@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
 
 from stormlens.archive import metadata
 from stormlens.archive.index import Index
@@ -63,9 +62,10 @@ class Writer(Store):
             self._save_changes()
 
     def drop(self, layer: Layer) -> None:
-        """Hide a layer in every row, so that it can be written again in place."""
+        """Hide a layer of every scene, so that it can be written again in place."""
         for index in self.indexes.values():
-            slots = np.flatnonzero(index.column("layers") & layer.bit)
+            slots = index.current()
+            slots = slots[index.column("layers")[slots] & layer.bit != 0]
             if len(slots):
                 rows = index.rows(slots)
                 rows["layers"] -= layer.bit

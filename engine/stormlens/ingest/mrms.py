@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stormlens.archive.describe import counted
+from stormlens.archive.placement import stored_versions
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import CONVECTION, time_text
 from stormlens.archive.storage import PathLike
@@ -35,7 +36,9 @@ def ingest_mrms(sources: Sources, output: PathLike, **settings: Any) -> Outcome:
         raise UsageError(f"{output} holds synthetic scenes, which real radar cannot label.")
     with start_engine(chosen) as engine, writing(output) as store:
         inputs = RadarInputs(sources, chosen, engine)
-        next(inputs.slabs(store))  # fails before any label is dropped
+        if chosen.replace:
+            inputs.require_all_relabelled(store, engine)
+            store.drop(CONVECTION)
         _adopt_settings(store, chosen)
         outcome = update(engine, LabelScenes(), inputs, store, chosen)
     uncovered = outcome.pixels.get("all", 0) - outcome.pixels.get("covered", 0)
@@ -88,6 +91,26 @@ class RadarInputs(Inputs):
                 f"{_span(radar_times)}, and the scenes {_span(stored.column('time'))}."
             )
 
+    def require_all_relabelled(self, store: Store, engine: Engine) -> None:
+        """Labels may only be dropped once every one of them is sure to be made again."""
+        checked: set[mrms.RadarFile] = set()
+        while unread := {file for slab in self.slabs(store) for file in slab.addresses} - checked:
+            self.inspect(engine, _read_through, sorted(unread))
+            checked |= unread
+        lost = store.count(CONVECTION) - sum(
+            int(
+                CONVECTION.within(
+                    stored_versions(store.index(slab.sector), slab.rows["time"])[1]
+                ).sum()
+            )
+            for slab in self.slabs(store)
+        )
+        if lost:
+            raise self.nothing_usable(
+                f"--replace would leave {counted(lost, 'labelled scene')} without labels. Give "
+                "radar files for all labelled scenes, and select them all."
+            )
+
     def report(self) -> None:
         if self._unmatched:
             scenes = counted(self._unmatched, "scene")
@@ -99,6 +122,10 @@ class RadarInputs(Inputs):
         scenes.rows["radar_time"] = [file.time_ms for file in files]
         height, flags = self._settings.cloud_height, self._settings.flags
         return RadarScenes(scenes.sector, scenes.shape, scenes.rows, files, height, flags)
+
+
+def _read_through(file: mrms.RadarFile) -> None:
+    mrms.read_field(file)
 
 
 def _nearest(radar_times: Array, times: Array) -> tuple[Array, Array]:
@@ -113,11 +140,9 @@ def _span(times: Array) -> str:
 
 def _adopt_settings(store: Writer, settings: IngestMrms) -> None:
     wanted = {"cloud_height_km": settings.cloud_height, "convective_flags": list(settings.flags)}
-    if settings.replace:
-        store.drop(CONVECTION)
     differences = describe_differences(store.manifest.label_settings, wanted)
-    if differences and store.holds(CONVECTION):
+    if differences and store.count(CONVECTION):
         raise UsageError(
-            f"{store.path} was labelled with {differences}. Add --replace to drop those labels."
+            f"{store.path} was labelled with {differences}. Add --replace to label it all again."
         )
     store.amend(label_settings=wanted)

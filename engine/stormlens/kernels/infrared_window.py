@@ -10,6 +10,7 @@ from stormlens.kernels.jit import Array, Real, kernel, scalar
 CANDIDATE_K = 215.0
 ANVIL_K = 225.0
 COLDER_BY_K = 6.5
+WARMEST_IN_TOP_K = (CANDIDATE_K + ANVIL_K) / 2
 ANVIL_KM = 8.0
 APART_KM = 15.0
 TOP_KM = 6.0
@@ -95,6 +96,19 @@ def _has_rival(
     return False
 
 
+@scalar
+def _is_rim(kelvin: Array, row: int, column: int) -> bool:
+    """Whether a missing pixel has a neighbour with a value, which most of space has not."""
+    above, below = max(row - 1, 0), min(row + 1, kelvin.shape[0] - 1)
+    left, right = max(column - 1, 0), min(column + 1, kelvin.shape[1] - 1)
+    return not (
+        math.isnan(kelvin[above, column])
+        and math.isnan(kelvin[below, column])
+        and math.isnan(kelvin[row, left])
+        and math.isnan(kelvin[row, right])
+    )
+
+
 @kernel
 def _find_candidates(
     kelvin: Array, x_rad: Array, y_rad: Array, detected: Array
@@ -120,12 +134,33 @@ def _find_candidates(
 
 
 @kernel
+def _doubt_beside_gaps(kelvin: Array, x_rad: Array, y_rad: Array, detected: Array) -> None:
+    """A missing pixel may have been a top's centre, so the cold pixels near it are not assessed."""
+    height, width = kelvin.shape
+    for row in range(height):
+        if detected[row].min() >= 0:
+            continue
+        for column in range(width):
+            if not math.isnan(kelvin[row, column]) or not _is_rim(kelvin, row, column):
+                continue
+            for y in _span(row, TOP_KM, height):
+                for x in _span(column, TOP_KM, width):
+                    if detected[y, x] == 0 and kelvin[y, x] < WARMEST_IN_TOP_K:
+                        across, down = x_rad[x], y_rad[y]
+                        frame = local_frame(
+                            math.sin(across), math.cos(across), math.sin(down), math.cos(down)
+                        )
+                        detected[y, x] = -1 if within(frame, row - y, column - x, TOP_KM) else 0
+
+
+@kernel
 def detect_tops(kelvin: Array, x_rad: Array, y_rad: Array) -> Array:
     """1, 0 or -1 (not assessed) over (scene, y, x). Pixels that see space must be NaN."""
     detected = np.empty(kelvin.shape, np.int8)
     for scene in range(kelvin.shape[0]):
         image, marks = kelvin[scene], detected[scene]
         candidates = _find_candidates(image, x_rad[scene], y_rad[scene], marks)
+        _doubt_beside_gaps(image, x_rad[scene], y_rad[scene], marks)
         state = np.zeros(image.shape, np.uint8)
         for row, column, _, _ in candidates:
             state[row, column] = UNDECIDED

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from stormlens.archive.describe import counted
 from stormlens.archive.manifest import Kind, Manifest
 from stormlens.archive.placement import Placement
 from stormlens.archive.scenes import Pixels, Scenes
@@ -43,6 +42,10 @@ class DeriveJob(WriteJob):
     leaves_room_for: ClassVar[tuple[Layer, ...]] = ()
     without_visible: ClassVar[str] = "Add the C02 files."
     low_sun_advice: ClassVar[str] = ""
+    why_left_out = (
+        "the sources lack channel 13, or a band that the stored result was made from. Give both "
+        "bands of a scan in one run, or gather them in an archive."
+    )
 
     def blank_rows(self, scenes: Scenes) -> Array:
         """Rows for what this job makes, with all that they share with the scenes' own."""
@@ -70,16 +73,22 @@ class DeriveJob(WriteJob):
                 f"No scene has channel 2 beside channel 13. {self.without_visible}"
             )
 
-    def report(self, layers: Array) -> None:
-        if skipped := int((layers & INFRARED.bit == 0).sum()):
-            log.warning("%s left out for lack of channel 13.", counted(skipped, "scene"))
-
     def pending(self, offered: Array, stored: Array) -> Array:
+        ready: Array = self._is_new(offered, stored) & ~self.lacking(offered, stored)
+        return ready * sum(layer.bit for layer in self.makes)
+
+    def lacking(self, offered: Array, stored: Array) -> Array:
+        incomplete = self._is_later(stored, offered) | ~INFRARED.within(offered)
+        lacking: Array = self._is_new(offered, stored) & incomplete
+        return lacking
+
+    def _is_new(self, offered: Array, stored: Array) -> Array:
+        new: Array = self._is_later(offered, stored) | (stored["layers"] == 0)
+        return new
+
+    def _is_later(self, rows: Array, others: Array) -> Array:
         issued = [f"{layer.name}_issued" for layer in self.needs]
-        none_older = np.all([offered[name] >= stored[name] for name in issued], axis=0)
-        one_newer = np.any([offered[name] > stored[name] for name in issued], axis=0)
-        bits: Array = none_older & one_newer & INFRARED.within(offered)
-        return bits * sum(layer.bit for layer in self.makes)
+        return np.asarray(np.any([rows[name] > others[name] for name in issued], axis=0))
 
 
 def derive(

@@ -42,6 +42,8 @@ def ot_detect(
     if model is None:
         if chosen.threshold is not None:
             raise UsageError("A threshold needs a model; the infrared-window method has none.")
+        if "max_zenith" in settings:
+            log.warning("max_zenith has no effect without a model: the sun does not matter.")
         recorded: dict[str, Any] = {"method": "infrared-window texture"}
         outcome = derive(DetectByTexture(chosen.bbox), sources, output, chosen, recorded)
     else:

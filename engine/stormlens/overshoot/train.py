@@ -1,5 +1,7 @@
 """`ot train`: fit the Explainable Boosting Machine of Mitchell et al. (2025)."""
 
+import os
+from functools import partial
 from typing import Any
 
 import joblib
@@ -16,6 +18,7 @@ from stormlens.overshoot.model import FORMAT, KIND, Model, Term, Training, load_
 from stormlens.overshoot.sample import DrawSample, Sample
 from stormlens.overshoot.split import on_days, split_days
 from stormlens.overshoot.threshold import CountSteps, best_threshold
+from stormlens.overshoot.view import may_be_lit
 from stormlens.runtime.batches import reduce
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log, waiting
@@ -104,23 +107,33 @@ def from_interpret(classifier: ExplainableBoostingClassifier) -> Model:
 
 
 def _usable_scenes(store: Store, settings: Train) -> Selection:
-    selected = select_stored(store, settings)
+    selected = select_stored(store, settings.model_copy(update={"every": None}))
     if not (selected.column("layers") & CONVECTION.bit).any():
         raise StormlensError(f"{store.path} has no labels. Add them with `stormlens ingest mrms`.")
     usable = selected.where(lambda scenes: scenes.rows["layers"] & NEEDED == NEEDED)
     if not len(usable):
         raise StormlensError(f"No labelled scene of {store.path} has both channels 2 and 13.")
-    return usable
+    lit = usable.where(partial(may_be_lit, settings.max_zenith))
+    if not len(lit):
+        raise StormlensError(
+            f"No labelled scene has the sun within {settings.max_zenith:g} degrees of the zenith "
+            "(--max-zenith)."
+        )
+    return lit.thinned(settings)
 
 
 def _require_replaceable(output: PathLike) -> None:
-    if local_path(output).exists():
+    """Before the fit, which takes minutes."""
+    path = local_path(output)
+    folder = next(parent for parent in path.parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"{folder} is not a folder that can be written to. Choose another output.")
+    if path.exists():
         try:
-            load_model(output)
+            load_model(path)
         except UsageError:
-            raise UsageError(
-                f"{local_path(output)} exists and is not a valid model. Choose another output."
-            ) from None
+            message = f"{path} exists and is not a valid model. Choose another output."
+            raise UsageError(message) from None
 
 
 def _require_both_classes(sample: Sample, settings: Train) -> None:

@@ -77,9 +77,14 @@ def ot_verify(
 
 def _label_store(detections: Store, labels: PathLike | None) -> Store:
     source = detections.manifest.source
-    if labels is None and source and not detections.holds(CONVECTION):
+    if labels is None and source and not detections.count(CONVECTION):
         archive = Path(os.path.normpath(detections.path / source))
-        labels = archive if is_store(archive) else None
+        if not is_store(archive):
+            raise StormlensError(
+                f"{detections.path} has no labels, and its archive is no longer at {archive}. Name "
+                "a labelled archive with --labels, or add labels with `stormlens ingest mrms`."
+            )
+        labels = archive
     truth = open_store(labels, "archive", "detections") if labels else detections
     if truth.manifest.synthetic != detections.manifest.synthetic:
         raise UsageError(f"Of {detections.path} and {truth.path}, only one is synthetic.")
@@ -123,8 +128,9 @@ def _write(folder: Path, summary: Summary, tables: dict[str, pd.DataFrame], page
 def _log(summary: Summary, folder: Path) -> None:
     values = {name: getattr(summary, name) for name in ("csi", "pod", "far")}
     scores = ", ".join(f"{n.upper()} {v:.3f}" for n, v in values.items() if v is not None)
+    scores = scores or ("no storm said or seen" if summary.accuracy else "no pixel was assessed")
     days = split_names(summary)[summary.split].lower() + " (synthetic)" * summary.synthetic
-    log.info("%s: %s; report in %s", days, scores or "no storm said or seen", folder / PAGE_FILE)
+    log.info("%s: %s; report in %s", days, scores, folder / PAGE_FILE)
     if summary.split != "unseen":
         log.warning("No assessed day is new to the model, so these scores flatter it.")
     pixels = sum(getattr(summary.splits["all"], name) for name in COUNTS)

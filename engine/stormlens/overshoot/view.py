@@ -4,12 +4,18 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
+from stormlens.archive.scenes import Scenes
 from stormlens.archive.window import Window
 from stormlens.kernels.counts import count_pixels
+from stormlens.kernels.geometry import scan_angles
 from stormlens.kernels.illumination import LIMB, LOW_SUN, OUTSIDE_BOX, illuminate
 from stormlens.kernels.jit import Array
 from stormlens.runtime.selection import Box, inside_box
 
+SKETCH_STEPS = 16
+WIDEST_PIXEL_DEG = 0.1  # of arc on the ground, short of the limb
 CAUSES = {
     "low_sun": "the sun was too low",
     "limb": "they lie in space or beyond 70 degrees of satellite zenith",
@@ -32,6 +38,18 @@ def view_of(rows: Array, window: Window, max_zenith_deg: float | None) -> View:
     limit = math.cos(math.radians(max_zenith_deg)) if max_zenith_deg else -2.0
     longitude = rows["projection_longitude"].copy()
     return View(*illuminate(*edges, rows["time"].copy(), longitude, limit))
+
+
+def may_be_lit(max_zenith_deg: float, scenes: Scenes) -> Array:
+    """False for the scenes in which the sun is surely too low everywhere, from a few points."""
+    rows, columns = (np.linspace(0, side, SKETCH_STEPS + 1) for side in scenes.shape)
+    angles = scan_angles(scenes.rows["x_origin"], scenes.rows["y_origin"], rows, columns)
+    longitude = scenes.rows["projection_longitude"].copy()
+    secant, _ = illuminate(*angles, scenes.rows["time"].copy(), longitude, 0.0)
+    margin_deg = max(scenes.shape) / SKETCH_STEPS * WIDEST_PIXEL_DEG
+    return np.asarray(
+        (1 / secant >= math.cos(math.radians(max_zenith_deg + margin_deg))).any(axis=(1, 2))
+    )
 
 
 def mark_outside(box: Box, rows: Array, tile: Window, codes: Array) -> Array:

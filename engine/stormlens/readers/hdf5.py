@@ -27,6 +27,8 @@ def netcdf(url: str, stream: BinaryIO) -> Iterator[h5py.File]:
         try:
             # HDF5 reads a local file a third faster by itself than through Python.
             file = h5py.File(stream if "://" in url else url, "r")
+        except BlockingIOError:
+            raise FileFormatError("is being written by another program.") from None
         except GARBLED as error:
             raise _why_unopened(stream, str(error)) from None
         with naming_damage(), file:

@@ -1,7 +1,7 @@
 """From the files, folders, globs and URLs that a user names to single files."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from glob import has_magic
 from pathlib import Path
@@ -13,7 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 from stormlens.archive.storage import PathLike
 from stormlens.errors import BadFilesError, FileFormatError, SetAside, UsageError
 
-Sources = PathLike | Sequence[PathLike]
+Sources = PathLike | Iterable[PathLike]
 
 
 class Found(NamedTuple):
@@ -30,7 +30,7 @@ class Found(NamedTuple):
 
 
 def as_list(sources: Sources) -> list[str]:
-    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
+    listed = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     if not listed or not all(map(os.fspath, listed)):
         raise UsageError("No source was given. Name a file, a folder, a glob or a URL.")
     return [os.fspath(source) for source in listed]
@@ -48,7 +48,7 @@ def _expand(source: str) -> Iterator[Found]:
         raise UsageError(f"{source} cannot be opened: {error}") from None
     local = isinstance(system, LocalFileSystem)
     matches = system.glob(path) if has_magic(path) and not system.exists(path) else [path]
-    if not matches or not system.exists(matches[0]):
+    if not matches or (matches == [path] and not system.exists(path)):
         raise UsageError(f"{source} {'matches no file' if has_magic(path) else 'does not exist'}.")
     for match in matches:
         is_folder = system.isdir(match)

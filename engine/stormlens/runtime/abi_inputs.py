@@ -31,7 +31,8 @@ class AbiInputs(Inputs):
     def __init__(self, sources: Sources, settings: Run, engine: Engine) -> None:
         super().__init__()
         self._settings = settings
-        self._where = ", ".join(as_list(sources)[:3]) + ", ..." * (len(as_list(sources)) > 3)
+        sources = as_list(sources)
+        self._where = ", ".join(sources[:3]) + ", ..." * (len(sources) > 3)
         self._passed_over: Counter[str] = Counter()
         self._shapes: dict[str, Shape | None] = {}
         self._files = FileList()
@@ -58,9 +59,8 @@ class AbiInputs(Inputs):
             if shape := self._shapes[name]:
                 for files in self._whole_periods(self._usable(name)):
                     scenes, found = pair_bands(name, shape, files), True
-                    yield scenes.take(
-                        selection.first_of_each_period(scenes.rows["time"], self._settings)
-                    )
+                    times, layers = scenes.rows["time"], scenes.rows["layers"]
+                    yield scenes.take(selection.best_of_each_period(times, layers, self._settings))
         if not found:
             others = f" It has {self._others()}." if self._passed_over else ""
             raise self.nothing_usable(

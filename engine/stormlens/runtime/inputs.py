@@ -45,7 +45,7 @@ class Inputs(ABC):
         results = []
         if files:
             with (
-                progress("reading headers", len(files), "files") as advance,
+                progress("checking", len(files), "files") as advance,
                 engine.map(partial(or_bad_files, function), files) as answers,
             ):
                 for result in answers:

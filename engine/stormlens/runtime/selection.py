@@ -9,7 +9,7 @@ import numpy as np
 
 from stormlens.archive.index import Index
 from stormlens.archive.scenes import StoredScenes, stored_scenes
-from stormlens.archive.schema import END_OF_TIME, NO_TIME, positions
+from stormlens.archive.schema import END_OF_TIME, INFRARED, NO_TIME, VISIBLE, positions
 from stormlens.archive.store import Store
 from stormlens.archive.window import Shape, Window
 from stormlens.errors import StormlensError
@@ -32,13 +32,18 @@ def time_window(settings: Run) -> tuple[int, int]:
 
 
 def period_ms(settings: Run) -> int:
-    """--every takes the first scene of each such period, counted from midnight UTC in 1970."""
+    """--every takes one scene of each such period, counted from midnight UTC in 1970."""
     return round(settings.every * 60_000) if settings.every else 1
 
 
-def first_of_each_period(time_ms: Array, settings: Run) -> Array:
-    """Positions in rising times."""
-    return np.flatnonzero(np.diff(time_ms // period_ms(settings), prepend=-1))
+def best_of_each_period(time_ms: Array, layers: Array, settings: Run) -> Array:
+    """Positions in rising times: the first with both bands, or else the first with channel 13."""
+    if not settings.every:
+        return np.arange(len(time_ms))
+    periods = time_ms // period_ms(settings)
+    order = np.lexsort((layers & VISIBLE.bit == 0, layers & INFRARED.bit == 0, periods))
+    best: Array = order[np.diff(periods[order], prepend=-1) != 0]
+    return best
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,13 @@ class Selection:
             kept.append((index, slots[np.concatenate(masks)] if masks else slots))
         return Selection(kept)
 
+    def thinned(self, settings: Run) -> "Selection":
+        kept = []
+        for index, slots in self.sectors:
+            times, layers = (index.column(name)[slots] for name in ("time", "layers"))
+            kept.append((index, slots[best_of_each_period(times, layers, settings)]))
+        return Selection(kept)
+
     def column(self, name: str) -> Array:
         return np.concatenate([index.column(name)[slots] for index, slots in self.sectors])
 
@@ -79,12 +91,7 @@ def select_stored(store: Store, settings: Run) -> Selection:
             f"{store.path} holds no scene{describe(settings)}. See what it holds with "
             "`stormlens info`."
         )
-    return Selection(
-        [
-            (index, slots[first_of_each_period(index.column("time")[slots], settings)])
-            for index, slots in chosen.sectors
-        ]
-    )
+    return chosen.thinned(settings)
 
 
 def _overlapping(box: Box, scenes: StoredScenes) -> Array:

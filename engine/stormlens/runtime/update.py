@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -29,16 +30,18 @@ class WriteJob(ABC):
 
     label: str
     batch_factor = 1
+    why_left_out = ""
 
     def accept(self, layers: Array, inputs: Inputs) -> None:  # noqa: B027
         """Raise if the job can do nothing with scenes that have these layers."""
 
-    def report(self, layers: Array) -> None:  # noqa: B027
-        """Log which of those scenes the job had to leave out."""
-
     @abstractmethod
     def pending(self, offered: Array, stored: Array) -> Array:
         """Bits of the layers to write for each scene, from its source's row and its stored one."""
+
+    def lacking(self, offered: Array, stored: Array) -> Array:
+        """The scenes that have something new, but not all that the job needs."""
+        return np.zeros(len(offered), bool)
 
     @abstractmethod
     def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
@@ -74,24 +77,25 @@ def update(engine: Engine, job: WriteJob, inputs: Inputs, store: Writer, setting
     """Write every pending scene. A batch that meets a bad file is planned again without it."""
     started, outcome = time.perf_counter(), Outcome(str(store.path), store.manifest.synthetic)
     while True:
-        layers, pending, current = [], 0, 0
+        layers, scenes_that_are = [], Counter[str]()
         for scenes in inputs.slabs(store):
             slab = _SlabRun(job, scenes, store, settings, outcome)
             layers.append(scenes.rows["layers"].copy())
-            pending, current = pending + len(slab.scenes), current + slab.current
+            scenes_that_are.update(slab.census)
         job.accept(np.concatenate(layers), inputs)
         known = len(inputs.set_aside)
-        if pending:
+        if pending := scenes_that_are["pending"]:
             with progress(job.label, pending) as advance:
                 for scenes in inputs.slabs(store):
                     _SlabRun(job, scenes, store, settings, outcome).execute(engine, inputs, advance)
         if len(inputs.set_aside) == known:
             break
-    outcome.unchanged = max(current - outcome.written, 0)
+    outcome.unchanged = max(pending + scenes_that_are["current"] - outcome.written, 0)
     outcome.set_aside = tuple(inputs.set_aside.values())
     outcome.seconds = time.perf_counter() - started
     inputs.report()
-    job.report(np.concatenate(layers))
+    if lacking := scenes_that_are["lacking"]:
+        log.warning("%s left out: %s", counted(lacking, "scene"), job.why_left_out)
     log.info("%s", outcome)
     return outcome
 
@@ -112,7 +116,9 @@ class _SlabRun:
         slots, stored = stored_versions(self.index, scenes.rows["time"])
         written = job.pending(scenes.rows, stored).astype(np.uint16)
         todo = written != 0
-        self.current = int((todo | (stored["layers"] != 0)).sum())
+        lacking = job.lacking(scenes.rows, stored)
+        states = {"pending": todo, "lacking": lacking, "current": ~todo & ~lacking}
+        self.census = {state: int(mask.sum()) for state, mask in states.items()}
         self.scenes = scenes.take(todo)
         self.placement = Placement.plan(self.index, written[todo], slots[todo], stored[todo])
         self.fresh = store.schema.blank_rows(len(self.scenes))

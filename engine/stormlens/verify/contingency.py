@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray
 
+from stormlens.archive.schema import POSITION
 from stormlens.errors import UsageError
 from stormlens.kernels.counts import count_pairs
 from stormlens.kernels.jit import Array
 from stormlens.verify.scores import COUNTS
-
-COUNT_INDEX = pd.Index(COUNTS)
 
 
 def contingency(forecast: Any, observed: Any) -> "pd.Series[Any]":
@@ -21,6 +20,8 @@ def contingency(forecast: Any, observed: Any) -> "pd.Series[Any]":
     Both are NumPy, Dask or xarray arrays of one shape that hold 1, 0, or NaN for "not known".
     A pixel that is NaN or masked on either side is not assessed.
     """
+    if all(isinstance(side, pd.Series | pd.DataFrame) for side in (forecast, observed)):
+        forecast, observed = (_labelled(side) for side in (forecast, observed))
     if isinstance(forecast, xarray.DataArray) and isinstance(observed, xarray.DataArray):
         observed = _lined_up(forecast, observed)
     forecast, observed = _unwrapped(forecast), _unwrapped(observed)
@@ -36,14 +37,20 @@ def contingency(forecast: Any, observed: Any) -> "pd.Series[Any]":
             "something else. Apply a threshold first, and mark missing pixels as NaN."
         )
     totals[4] = forecast.size - totals.sum()
-    return pd.Series(totals, COUNT_INDEX, copy=False)
+    return pd.Series(totals, COUNTS)
+
+
+def _labelled(table: Any) -> xarray.DataArray:
+    return xarray.DataArray(table, dims=("index", "columns")[: table.ndim])
 
 
 def _lined_up(forecast: xarray.DataArray, observed: xarray.DataArray) -> xarray.DataArray:
     if set(forecast.dims) != set(observed.dims):
         raise UsageError(f"forecast has dimensions {forecast.dims}, but observed {observed.dims}.")
-    for name in forecast.xindexes.keys() & observed.xindexes.keys():
-        if not forecast.xindexes[name].equals(observed.xindexes[name]):
+    for name in {*forecast.xindexes, *(column.name for column in POSITION)}:
+        if name not in forecast.coords or name not in observed.coords:
+            continue
+        if not forecast[name].variable.equals(observed[name].variable):
             raise UsageError(f"forecast and observed differ in {name}. Align them first.")
     return observed if observed.dims == forecast.dims else observed.transpose(*forecast.dims)
 
