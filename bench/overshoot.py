@@ -18,14 +18,18 @@ import zarr
 from scores.categorical import BinaryContingencyManager
 
 import stormlens
-from bench import inputs, peer
+from bench import inputs, peer, peer_radar
 from bench.timing import in_turns, print_heading, print_row, seconds
 from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
+from stormlens.overshoot.count import count_scenes
+from stormlens.overshoot.labels import with_labels
 from stormlens.readers.abi_names import identify
 from stormlens.readers.abi_scenes import pair_bands
+from stormlens.runtime.engine import start_engine
 from stormlens.runtime.selection import select_stored
-from stormlens.settings import Run
+from stormlens.settings import Run, Verify
+from tests.support.real import retimed_radar
 from tests.support.reference import contrast_by_scikit_image
 
 CORES = os.cpu_count()
@@ -72,8 +76,8 @@ class Bench:
         )
 
     def detect(self):
-        def ours(source, name, model=self.model):
-            return lambda n: stormlens.ot_detect(source, self.work / f"{name}-{n}", model)
+        def ours(source, name):
+            return lambda n: stormlens.ot_detect(source, self.work / f"{name}-{n}", self.model)
 
         named = [identify(path.name, str(path)) for pair in self.pairs for path in pair]
         in_memory = self.pairs[:1] * len(self.pairs)
@@ -89,17 +93,46 @@ class Bench:
                 ("archive to EBM detections / peer from files", "archive", "peer", ""),
                 ("files to EBM detections / floor", "files", "files_floor", ""),
                 ("archive to EBM detections / floor", "archive", "archive_floor", ""),
-                ("files to infrared-window tops / its floor", "texture", "infrared_floor", ""),
             ],
             "scenes/s",
             files=ours(self.files, "files"),
             peer=lambda n: self.peer_detects(peer.detect_files, self.pairs, "peer"),
             archive=ours(self.archive, "tops"),
             memory=lambda n: self.peer_detects(peer.detect_memory, in_memory, "memory"),
-            texture=ours(self.files, "texture", None),
             files_floor=lambda n: decode(pair_bands("G16-M1", (500, 500), named)),
-            infrared_floor=lambda n: decode(pair_bands("G16-M1", (500, 500), named), ["infrared"]),
             archive_floor=lambda n: decode(*select_stored(open_store(self.archive), Run())),
+        )
+
+    def other_jobs(self):
+        outputs = [self.work / f"other/{number}" for number in range(len(self.pairs))]
+        self.compare(
+            [
+                ("files to features / peer", "features", "peer", "2x"),
+                ("files to infrared-window tops / satpy reading C13", "texture", "read", "2x"),
+            ],
+            "scenes/s",
+            features=lambda n: stormlens.ot_features(self.files, self.work / f"features-{n}"),
+            peer=lambda n: list(self.pool.map(peer.write_features, self.pairs, outputs)),
+            texture=lambda n: stormlens.ot_detect(self.files, self.work / f"texture-{n}"),
+            read=lambda n: list(self.pool.map(peer.read_infrared, self.pairs)),
+        )
+        times = map(inputs.start_of, range(0, len(self.pairs), 2))
+        radar = [retimed_radar(self.work / "radar", time) for time in times]
+        scene = stormlens.open(self.archive).isel(time=0)
+        cells = peer_radar.nearest_cells(scene["latitude"].values, scene["longitude"].values)
+        self.compare(
+            [("ingest mrms / ecCodes with cached cells", "ours", "peer", "2x")],
+            "scenes/s",
+            ours=lambda n: stormlens.ingest_mrms(radar, self.work / f"archive-{n}"),
+            peer=lambda n: list(
+                self.pool.map(peer_radar.label, radar, [cells] * len(radar), outputs)
+            ),
+        )
+        self.compare(
+            [("stores to counts by scene / xarray with scores", "ours", "peer", "2x")],
+            "scenes/s",
+            ours=lambda n: count_stores(self.work / "tops-0", self.archive),
+            peer=lambda n: peer_radar.count(self.work / "tops-0", self.archive),
         )
 
     def counts(self):
@@ -159,15 +192,23 @@ class Bench:
             require(int(peak) < 2**20, "a worker took over 1 GiB")
 
 
-def decode(scenes, bands=("infrared", "visible")):
+def decode(scenes):
     """The floor: read and decode the counts, and do nothing with them."""
 
     def read(scene):
-        for band in bands:
+        for band in ("infrared", "visible"):
             scene.usable_counts(band, Window.whole(scene.shape))
 
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(read, scenes.split(1)))
+
+
+def count_stores(detections, archive):
+    """`ot verify` without drawing its report."""
+    settings, labels = Verify(), open_store(archive)
+    slabs = [with_labels(slab, labels) for slab in select_stored(open_store(detections), settings)]
+    with start_engine(settings) as engine:
+        return count_scenes(engine, slabs, settings)
 
 
 def agree(ours_path, peer_path, label):
@@ -203,7 +244,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", type=int, default=240)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--work", help="where to put about 35 MB a scene for the run")
+    parser.add_argument("--work", help="where to put about 50 MB a scene for the run")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.work) as folder:
         work = Path(folder)
@@ -212,6 +253,7 @@ def main():
         with bench.pool:
             bench.ingest()
             bench.detect()
+            bench.other_jobs()
         bench.counts()
         bench.one_scene()
         agree(work / "files-0", work / "peer", "from files")

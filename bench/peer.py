@@ -110,6 +110,17 @@ def ingest(paths, output):
     xarray.Dataset(plain).to_zarr(output, mode="w", consolidated=False)
 
 
+def read_infrared(paths):
+    """The least that any infrared method on satpy must do."""
+    scene = Scene([str(paths[1])], reader="abi_l1b")
+    scene.load(["C13"])
+    return scene["C13"].values.min()
+
+
+def write_features(paths, output):
+    zarr.save_array(output, features(*read(paths))[0], mode="w")
+
+
 if __name__ == "__main__":
     visible_file, infrared_file, classifier_file, store = sys.argv[1:]
     create_output(store, 1)

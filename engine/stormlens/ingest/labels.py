@@ -38,21 +38,22 @@ class RadarScenes(Scenes):
         return {"convection": labels}
 
     def _labels(self, field: Field, cells: Array) -> Array:
-        flags = np.rint(field.codes[cells] * np.float32(field.scale) + np.float32(field.offset))
+        codes = field.codes[cells[0], cells[1]]
+        flags = np.rint(codes * np.float32(field.scale) + np.float32(field.offset))
         labels = np.isin(flags, self.flags).astype(np.int8)
-        labels[~(flags >= 0) | (cells == OFF_GRID)] = MISSING_FLAG
+        labels[~(flags >= 0) | (cells[0] == OFF_GRID)] = MISSING_FLAG
         return labels
 
 
-@lru_cache(maxsize=12)
+@lru_cache(maxsize=9)
 def _nearest_cells(
     grid: Grid, x_origin: float, y_origin: float, east: float, window: Window, height_km: float
 ) -> Array:
-    """The radar cell under each pixel's cloud top. A sector stays put for hours, so it is kept."""
+    """The radar row and column under each pixel's cloud top. Kept, as a sector seldom moves."""
     latitude, longitude = latitude_longitude(
         *window.angles(x_origin, y_origin), east, height_km * 1e3
     )
     row = np.floor((grid.north - latitude) / grid.latitude_step + 0.5)
     column = np.floor((longitude - grid.west + grid.longitude_step / 2) % 360 / grid.longitude_step)
     on_grid = (row >= 0) & (row < grid.rows) & (column < grid.columns)
-    return np.where(on_grid, row * grid.columns + column, OFF_GRID).astype(np.int32)
+    return np.where(on_grid, (row, column), OFF_GRID).astype(np.int32)

@@ -12,7 +12,7 @@ import numpy as np
 
 from stormlens.errors import FileFormatError
 from stormlens.kernels.jit import Array
-from stormlens.readers.sources import cut_short
+from stormlens.readers.sources import cut_short, damaged
 
 # The ways in which h5py and libdeflate say that bytes make no sense.
 GARBLED = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError)
@@ -40,11 +40,7 @@ def naming_damage() -> Iterator[None]:
     try:
         yield
     except GARBLED as error:
-        raise _damaged(str(error)) from None
-
-
-def _damaged(detail: str) -> FileFormatError:
-    return FileFormatError(f"is damaged ({detail.strip(chr(39))}). Download it again.")
+        raise damaged(error) from None
 
 
 def _why_unopened(stream: BinaryIO, message: str) -> FileFormatError:
@@ -55,7 +51,7 @@ def _why_unopened(stream: BinaryIO, message: str) -> FileFormatError:
     stored = re.search(r"stored_eof = (\d+)", message)
     if stored or size < 512:
         return cut_short(size, int(stored[1]) if stored else None)
-    return _damaged(message)
+    return damaged(message)
 
 
 def variable(file: h5py.File, name: str) -> Any:

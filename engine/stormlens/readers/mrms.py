@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import struct
 import threading
 import zlib
 from collections.abc import Iterator
@@ -18,7 +19,8 @@ import numpy as np
 from stormlens.archive.schema import time_text
 from stormlens.errors import FileFormatError
 from stormlens.kernels.jit import Array
-from stormlens.readers.sources import cut_short, opened
+from stormlens.kernels.png import unfilter
+from stormlens.readers.sources import cut_short, damaged, opened
 
 NAME = re.compile(r"(?:MRMS_)?(?P<product>\w+?)_\d\d\.\d\d_(?P<time>20\d{6}-\d{6})")
 PRODUCT = "PrecipFlag"
@@ -48,7 +50,7 @@ class Grid(NamedTuple):
 
 @dataclass(frozen=True)
 class Field:
-    """A cell's flag is `offset + scale * codes[cell]`; a negative one means no radar."""
+    """A cell's flag is `offset + scale * codes[row, column]`; a negative one means no radar."""
 
     grid: Grid
     codes: Array
@@ -82,20 +84,36 @@ def read_field(file: RadarFile) -> Field:
                     "name says. Give it back its own name."
                 )
             grid, get = _grid(handle), partial(eccodes.codes_get, handle)
-            is_png = get("packingType") == "grid_png" and get("bitsPerValue") in (8, 16)
-            if not is_png or get("bitmapPresent"):
-                eccodes.codes_set(handle, "missingValue", -1)
-                return Field(grid, eccodes.codes_get_values(handle))
-            # ecCodes would turn the whole picture into float64, at several times the cost.
             picture = message[get("offsetBeforeData") : get("offsetAfterData")]
+            plain_grey = struct.pack(">4s2I5B", b"IHDR", grid.columns, grid.rows, 8, 0, 0, 0, 0)
+            if (
+                get("packingType") != "grid_png"
+                or picture[12:29] != plain_grey
+                or get("bitmapPresent")
+            ):
+                eccodes.codes_set(handle, "missingValue", -1)
+                return Field(grid, eccodes.codes_get_values(handle).reshape(grid.rows, -1))
             decimal = 10.0 ** -get("decimalScaleFactor")
             scale, offset = 2.0 ** get("binaryScaleFactor"), get("referenceValue")
-        codes = np.empty((grid.rows, grid.columns), f"u{picture[24] // 8}")
-        try:
-            imagecodecs.spng_decode(picture, out=codes)
-        except (imagecodecs.SpngError, ValueError) as error:
-            raise FileFormatError(f"is damaged ({error}). Download it again.") from None
-        return Field(grid, codes.ravel(), scale * decimal, offset * decimal)
+        # ecCodes would turn the whole picture into float64, at many times the cost.
+        return Field(grid, _decode_png(picture, grid), scale * decimal, offset * decimal)
+
+
+def _decode_png(picture: bytes, grid: Grid) -> Array:
+    parts, start = [], 8
+    while start < len(picture):
+        size = int.from_bytes(picture[start : start + 4])
+        if picture[start + 4 : start + 8] == b"IDAT":
+            parts.append(picture[start + 8 : start + 8 + size])
+        start += size + 12
+    rows = np.empty((grid.rows, grid.columns + 1), np.uint8)
+    try:
+        if len(imagecodecs.deflate_decode(b"".join(parts), out=rows.reshape(-1))) != rows.size:
+            raise ValueError("its picture is too small")
+        unfilter(rows)
+    except (imagecodecs.DeflateError, ValueError) as error:
+        raise damaged(error) from None
+    return rows[:, 1:]
 
 
 def _content(stream: BinaryIO) -> bytes:
@@ -107,7 +125,7 @@ def _content(stream: BinaryIO) -> bytes:
     except EOFError:
         raise cut_short(size) from None
     except (gzip.BadGzipFile, zlib.error) as error:
-        raise FileFormatError(f"is damaged ({error}). Download it again.") from None
+        raise damaged(error) from None
     if len(content) == LARGEST_FILE_BYTES:
         raise FileFormatError("holds 512 MiB or more, far beyond any PrecipFlag file.")
     return content
@@ -122,7 +140,7 @@ def _messages(content: bytes) -> Iterator[bytes]:
         if stop > len(content):
             raise cut_short(len(content), stop if len(content) >= start + 16 else None)
         if content[stop - 4 : stop] != b"7777":
-            raise FileFormatError("is damaged (a message has no end). Download it again.")
+            raise damaged("a message has no end")
         yield content[start:stop]
         start = content.find(b"GRIB", stop)
 
@@ -142,7 +160,7 @@ def _precip_flag(content: bytes) -> Iterator[tuple[Any, bytes]]:
                 finally:
                     eccodes.codes_release(handle)
     except (eccodes.CodesInternalError, ValueError) as error:
-        raise FileFormatError(f"is damaged ({error}). Download it again.") from None
+        raise damaged(error) from None
     raise FileFormatError(
         f"is the wrong product: GRIB parameter {parameter}, where {PRODUCT} is {PRECIP_FLAG}."
     )

@@ -99,3 +99,7 @@ def opened(url: str) -> Iterator[BinaryIO]:
 def cut_short(size: int, expected: int | None = None) -> FileFormatError:
     of = f" of {expected:,}" if expected else ""
     return FileFormatError(f"is cut short ({size:,}{of} bytes). Download it again.")
+
+
+def damaged(detail: object) -> FileFormatError:
+    return FileFormatError(f"is damaged ({detail}). Download it again.")
