@@ -20,7 +20,7 @@ CAUSES = {
     "low_sun": "the sun was too low",
     "limb": "they lie in space or beyond 70 degrees of satellite zenith",
     "outside": "they lie outside the box of the detections",
-    "missing": "a channel was absent, flagged or had no value",
+    "missing": "data that they need was absent or flagged",
     "undecided": "the detector had too low a sun, the limb or missing data",
     "no_radar_file": "the scene has no radar labels",
     "no_radar_coverage": "no radar covers them",

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from stormlens.kernels.jit import Array
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
+# Colours that colour-blind readers can tell apart.
 OUTCOME_COLOURS = {
     "Hit": "#009e73",
-    "Miss": "#0072b2",
+    "Miss": "#1e90ff",
     "False alarm": "#d55e00",
     "Not assessed": "#f0e44255",
 }
@@ -26,6 +26,7 @@ SPLIT_STYLES = {
     "validation": ("#e69f00", "s"),
     "training": ("#777777", "^"),
 }
+GREYS = LinearSegmentedColormap.from_list("infrared", ["white", "#555555"])  # black hides marks
 KELVIN_RANGE = (195, 305)
 AXIS_NAMES = {"temperature": "temperature (K)", "brightness": "brightness (0 to 255)"}
 
@@ -94,7 +95,7 @@ def curve(term: Curve, synthetic: bool) -> str:
 def scene_map(scene: SceneMap, synthetic: bool) -> str:
     figure, axes = _figure(5.4, 4.7)
     low, high = KELVIN_RANGE
-    image = axes.imshow(scene.kelvin, cmap="gray_r", vmin=low, vmax=high, interpolation="nearest")
+    image = axes.imshow(scene.kelvin, cmap=GREYS, vmin=low, vmax=high, interpolation="nearest")
     said, seen = scene.detected, scene.labels
     cases = [(said == 1) & (seen == 1), (said == 0) & (seen == 1), (said == 1) & (seen == 0)]
     outcome = np.select([*cases, (said < 0) | (seen < 0)], range(4), np.nan)
@@ -106,7 +107,7 @@ def scene_map(scene: SceneMap, synthetic: bool) -> str:
             levels = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(
                 np.nanmin(degrees), np.nanmax(degrees)
             )
-            lines = axes.contour(degrees, levels, colors="#56b4e9", linewidths=0.5)
+            lines = axes.contour(degrees, levels, colors="black", linewidths=0.5)
             axes.clabel(lines, fmt=name, fontsize=8)
     axes.set(xticks=[], yticks=[])
     axes.set_title(scene.title, fontsize=10)

@@ -22,6 +22,11 @@ def split_names(summary: Summary) -> dict[str, str]:
     return SPLIT_NAMES if "model_sha256" in summary.settings else {"unseen": SPLIT_NAMES["all"]}
 
 
+def _score_text(value: float | None, name: str = "") -> str:
+    """Accuracies differ only in their later digits."""
+    return "n/a" if pd.isna(value) else f"{value:z.{5 if name.startswith('accuracy') else 3}f}"
+
+
 def verification_page(
     summary: Summary,
     tables: Mapping[str, pd.DataFrame],
@@ -36,7 +41,7 @@ def verification_page(
         trim_blocks=True,
     )
     environment.filters["count"] = "{:,}".format
-    environment.filters["score"] = lambda value: "n/a" if pd.isna(value) else f"{value:.3f}"
+    environment.filters["score"] = _score_text
     names = split_names(summary)
     synthetic, synthetic_model = summary.synthetic, "model_trained_on" in summary.settings
     return environment.get_template("verification.html").render(
