@@ -18,15 +18,18 @@ STRIP = 1024
 
 
 class Tables(NamedTuple):
-    """A model laid out for look-up. A feature's bins lie between the cuts of all its terms."""
+    """A model laid out for look-up.
+
+    A feature's bins lie between the cuts of all its terms; its bands, between those of its pairs.
+    """
 
     grid: Array  # (feature, 2): origin and inverse width of equal cells that span the cuts
     first_bin: Array  # (feature, cell): the bin at the start of a cell
     cuts: Array  # (feature, bin): where a bin ends
-    main: Array  # (feature, bin): the score, with the intercept added to feature 0
-    pair_features: Array  # (pair, 2)
-    pair_offsets: Array  # (pair, 2, bin): the two add up to a place in pair_scores
-    pair_scores: Array
+    entries: Array  # (feature, bin): score and band as two float32, in one word for one load
+    pairs: Array  # (pair, 4): its two features, its start in pair_scores, and its row length
+    pair_scores: Array  # each over its features' bands
+    intercept: np.float32
 
 
 Term = tuple[Sequence[int], Sequence[Sequence[float]], Array]
@@ -34,47 +37,47 @@ Term = tuple[Sequence[int], Sequence[Sequence[float]], Array]
 
 def build_tables(features: int, intercept: float, terms: Sequence[Term]) -> Tables:
     """Lay out terms, each given as its features' numbers, their cuts and its scores."""
-    merged = [np.empty(0, np.float32)] * features
-    for numbers, term_cuts, _ in terms:
-        for feature, values in zip(numbers, term_cuts, strict=True):
-            merged[feature] = np.union1d(merged[feature], _round_up(values))
-    bins = max(values.size for values in merged) + 1
+    bins = _starts(features, terms)
+    bands = _starts(features, [term for term in terms if len(term[0]) == 2])
+    most = max(starts.size for starts in bins)
     # No value reaches a NaN cut, so even an infinite one stops in the last bin.
-    cuts = np.full((features, bins), np.nan, np.float32)
-    starts = np.full((features, bins), -np.inf, np.float32)
-    grid = np.zeros((features, 2), np.float32)
-    first_bin = np.zeros((features, CELLS), np.uint16)
-    for feature, ends in enumerate(merged):
-        cuts[feature, : ends.size] = starts[feature, 1 : ends.size + 1] = ends
+    cuts = np.full((features, most), np.nan, np.float32)
+    entries = np.zeros((features, most, 2), np.float32)
+    grid, first_bin = np.zeros((features, 2), np.float32), np.zeros((features, CELLS), np.uint16)
+    for feature, starts in enumerate(bins):
+        ends = cuts[feature, : starts.size - 1] = starts[1:]
+        entries[feature, : starts.size, 1] = np.searchsorted(bands[feature], starts, "right") - 1
         if ends.size > 1:
             grid[feature] = ends[0], min((CELLS - 1) / (float(ends[-1]) - float(ends[0])), 1e30)
         cells = np.empty(ends.size, np.uint16)
         _find_cells(ends, grid[feature], cells)
         first_bin[feature] = np.searchsorted(cells, np.arange(CELLS))
 
-    main = np.zeros((features, bins))
-    main[0] = intercept
-    pairs, offsets, pair_scores = [], [], np.empty(0)
+    pairs, pair_scores = [], np.empty(0, np.float32)
     for numbers, term_cuts, scores in terms:
         places = [
-            np.searchsorted(_round_up(values), starts[feature], side="right")
+            np.searchsorted(
+                _round_up(values), (bins if len(numbers) == 1 else bands)[feature], "right"
+            )
             for feature, values in zip(numbers, term_cuts, strict=True)
         ]
+        spread = scores[np.ix_(*places)].astype(np.float32)
         if len(numbers) == 1:
-            main[numbers[0]] += scores[places[0]]
+            entries[numbers[0], : spread.size, 0] += spread
         else:
-            pairs.append(numbers)
-            offsets.append((pair_scores.size + places[0] * scores.shape[1], places[1]))
-            pair_scores = np.append(pair_scores, scores)
-    return Tables(
-        grid,
-        first_bin,
-        cuts,
-        main.astype(np.float32),
-        np.array(pairs, np.intp).reshape(-1, 2),
-        np.array(offsets, np.uint32).reshape(-1, 2, bins),
-        pair_scores.astype(np.float32),
-    )
+            pairs.append((*numbers, pair_scores.size, spread.shape[1]))
+            pair_scores = np.append(pair_scores, spread)
+    words, layout = entries.view(np.uint64)[..., 0].copy(), np.array(pairs, np.int32).reshape(-1, 4)
+    return Tables(grid, first_bin, cuts, words, layout, pair_scores, np.float32(intercept))
+
+
+def _starts(features: int, terms: Sequence[Term]) -> list[Array]:
+    """For each feature, where the intervals between these terms' cuts start."""
+    starts = [np.array([-np.inf], np.float32)] * features
+    for numbers, term_cuts, _ in terms:
+        for feature, values in zip(numbers, term_cuts, strict=True):
+            starts[feature] = np.union1d(starts[feature], _round_up(values))
+    return starts
 
 
 def _round_up(cuts: Sequence[float]) -> Array:
@@ -117,33 +120,34 @@ def _find_cells(values: Array, grid: Array, cells: Array) -> None:
 def probability_steps(features: tuple[Array, ...], tables: Tables) -> Array:
     """The model's probability in steps at each pixel of flat features; missing where one is NaN.
 
-    Pixels go a strip at a time through one term after another, so each loop touches one small
-    table, and a cell number replaces the binary search.
+    Pixels go a strip at a time through one term after another. A cell number replaces the binary
+    search, and look-ups, which cannot vectorise, are kept apart from the arithmetic, which can.
     """
     size = features[0].size
     result = np.empty(size, np.uint16)
-    bins = np.empty((len(features), STRIP), np.uint16)
-    logits = np.empty(STRIP, np.float32)
+    cells, places = np.empty(STRIP, np.uint16), np.empty(STRIP, np.uint32)
+    words, bands = np.empty(STRIP, np.uint64), np.empty((len(features), STRIP), np.int32)
+    entries, logits = words.view(np.float32), np.empty(STRIP, np.float32)
     for start in range(0, size, STRIP):
         steps = result[start : start + STRIP]
-        logits[:] = ZERO
+        logits[:] = tables.intercept
         for feature in range(len(features)):
-            values, found = features[feature][start : start + STRIP], bins[feature]
+            values, band = features[feature][start : start + STRIP], bands[feature]
             first_bin, cuts = tables.first_bin[feature], tables.cuts[feature]
-            main = tables.main[feature]
-            _find_cells(values, tables.grid[feature], found)
+            of_bin = tables.entries[feature]
+            _find_cells(values, tables.grid[feature], cells)
             for pixel in range(values.size):
-                place = bin_of(values[pixel], found[pixel], first_bin, cuts)
-                found[pixel] = place
-                logits[pixel] += main[place]
+                words[pixel] = of_bin[bin_of(values[pixel], cells[pixel], first_bin, cuts)]
             for pixel in range(values.size):
-                logits[pixel] += values[pixel] * ZERO  # carries NaN into the logit
-        for pair in range(len(tables.pair_features)):
-            rows, columns = bins[tables.pair_features[pair, 0]], bins[tables.pair_features[pair, 1]]
-            row_offsets, column_offsets = tables.pair_offsets[pair, 0], tables.pair_offsets[pair, 1]
-            scores = tables.pair_scores
+                logits[pixel] += entries[2 * pixel] + values[pixel] * ZERO  # NaN carries over
+                band[pixel] = np.int32(entries[2 * pixel + 1])
+        for pair in range(len(tables.pairs)):
+            first, second, offset, length = tables.pairs[pair]
+            rows, columns, scores = bands[first], bands[second], tables.pair_scores
             for pixel in range(steps.size):
-                logits[pixel] += scores[row_offsets[rows[pixel]] + column_offsets[columns[pixel]]]
+                places[pixel] = offset + rows[pixel] * length + columns[pixel]
+            for pixel in range(steps.size):
+                logits[pixel] += scores[places[pixel]]
         for pixel in range(steps.size):
             steps[pixel] = probability_step(logits[pixel])
     return result

@@ -23,7 +23,7 @@ PER_LOG_CONTRAST = np.float32(1 / 7.052267824115893)
 REACH = 4  # of the 9x9 mean, from its centre
 PER_WINDOW_PIXEL = np.float32(1 / 81)
 FINE_CENTRES = tuple(np.float32((pixel + 0.5) / FINE) for pixel in range(FINE))
-KEPT_ROWS = 3 * FINE
+KEPT_ROWS = 2 * FINE
 
 
 @scalar
@@ -90,6 +90,11 @@ def mirrored(position: int, size: int) -> int:
     return min(folded, 2 * size - 2 - folded)
 
 
+@scalar
+def _place(row: int, height: int) -> int:
+    return mirrored(row, height) % KEPT_ROWS
+
+
 @inner_loop
 def _refine(corners: Array, fine: Array) -> None:
     for column in range(corners.size - 1):
@@ -110,16 +115,21 @@ def _grey_rows(counts: Array, calibration: Array, top: Array, bottom: Array, row
 
 
 @inner_loop
-def _brightness_row(kept: Array, centre: int, height: int, sums: Array, result: Array) -> None:
-    width = kept.shape[1]
+def _add_rows(kept: Array, first: int, height: int, total: Array) -> None:
+    """The sum of four rows, mirrored where they lie outside the scene."""
+    a, b = kept[_place(first, height)], kept[_place(first + 1, height)]
+    c, d = kept[_place(first + 2, height)], kept[_place(first + 3, height)]
+    for column in range(total.size):
+        total[column] = (a[column] + b[column]) + (c[column] + d[column])
+
+
+@inner_loop
+def _brightness_row(above: Array, own: Array, next_row: Array, sums: Array, result: Array) -> None:
+    """A window's nine rows are the band above, the pixel's own band, and one row more."""
+    width = own.size
     inner = sums[REACH : REACH + width]
-    inner[:] = ZERO
-    for first in range(centre - REACH, centre + REACH, 3):
-        a = kept[mirrored(first, height) % KEPT_ROWS]
-        b = kept[mirrored(first + 1, height) % KEPT_ROWS]
-        c = kept[mirrored(first + 2, height) % KEPT_ROWS]
-        for column in range(width):
-            inner[column] += a[column] + b[column] + c[column]
+    for column in range(width):
+        inner[column] = above[column] + own[column] + next_row[column]
     for step in range(1, REACH + 1):
         sums[REACH - step] = inner[mirrored(-step, width)]
         sums[REACH + width - 1 + step] = inner[mirrored(width - 1 + step, width)]
@@ -153,14 +163,15 @@ def paper_features(
 ) -> tuple[Array, Array, Array]:
     """Brightness, cool_contrast and temperature over (scene, y, x). `kelvin` is masked in place.
 
-    Each count is read once. Only twelve rows of grey values exist at a time, so they stay in
+    Each count is read once. Only eight rows of grey values exist at a time, so they stay in
     cache, and every inner loop runs along a row, so it vectorises.
     """
     scenes, height, width = kelvin.shape
     brightness, contrast = np.empty_like(kelvin), np.empty_like(kelvin)
     kept = np.empty((KEPT_ROWS, FINE * width), np.float32)
-    bands = kept.reshape(3, FINE, FINE * width)
+    bands = kept.reshape(2, FINE, FINE * width)
     edges = np.empty((2, FINE * width), np.float32)
+    band_sums = np.empty((2, FINE * width), np.float32)
     sums = np.empty(FINE * width + 2 * REACH, np.float32)
     for scene in range(scenes):
         counts = visible[scene].reshape(height, FINE, FINE * width)
@@ -169,11 +180,16 @@ def paper_features(
             if ahead < height:
                 top, bottom = edges[ahead % 2], edges[1 - ahead % 2]
                 _refine(secant[scene, ahead + 1], bottom)
-                _grey_rows(counts[ahead], calibration[scene], top, bottom, bands[ahead % 3])
+                _grey_rows(counts[ahead], calibration[scene], top, bottom, bands[ahead % 2])
             if ahead > 0:  # the 9x9 mean reaches one fine row into the next band
                 row = ahead - 1
                 here = (scene, row)
-                _brightness_row(kept, FINE * row, FINE * height, sums, brightness[here])
-                _contrast_row(bands[row % 3], kelvin[here], contrast[here])
+                above, own = band_sums[1 - row % 2], band_sums[row % 2]
+                if row == 0:
+                    _add_rows(kept, -FINE, FINE * height, above)
+                _add_rows(kept, FINE * row, FINE * height, own)
+                next_row = kept[_place(FINE * ahead, FINE * height)]
+                _brightness_row(above, own, next_row, sums, brightness[here])
+                _contrast_row(bands[row % 2], kelvin[here], contrast[here])
                 _mask_row(view[here], brightness[here], contrast[here], kelvin[here])
     return brightness, contrast, kelvin

@@ -19,6 +19,7 @@ from stormlens.settings import Frozen
 FORMAT: Final = 1
 KIND: Final = "stormlens overshooting-top model"
 LARGEST_FILE_BYTES = 64 << 20
+MOST_CUTS_OF_A_PAIR = 256
 Bounded = Annotated[float, Field(ge=-1e6, le=1e6)]
 Cuts = Annotated[list[Bounded], Field(max_length=4096)]
 
@@ -39,6 +40,8 @@ class Term(Frozen):
                 raise ValueError(f"{name!r} is not one of the features {', '.join(FEATURES)}")
         if len(self.cuts) != len(self.features):
             raise ValueError("each feature needs one list of cuts")
+        if len(self.cuts) == 2 and max(map(len, self.cuts)) > MOST_CUTS_OF_A_PAIR:
+            raise ValueError(f"a pair may have {MOST_CUTS_OF_A_PAIR} cuts a feature")
         if any(low >= high for cuts in self.cuts for low, high in pairwise(cuts)):
             raise ValueError("cuts must rise")
         bins = tuple(len(cuts) + 1 for cuts in self.cuts)
