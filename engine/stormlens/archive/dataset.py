@@ -18,22 +18,20 @@ from stormlens.archive.sector import Sector
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
-from stormlens.kernels.geometry import FINE, latitude_longitude
+from stormlens.kernels.geometry import latitude_longitude
 from stormlens.kernels.jit import Array
 
 CHUNKS_ALONG_BLOCK = 4
 Reader = Callable[[Scenes, Window], Array]
-FROM_COUNTS: dict[str, tuple[str, Reader, int, dict[str, str]]] = {
+FROM_COUNTS: dict[str, tuple[str, Reader, dict[str, str]]] = {
     "visible_counts": (
         "reflectance",
         Scenes.reflectance,
-        FINE,
         {"long_name": "channel 2 reflectance factor, not sun-corrected", "units": "1"},
     ),
     "infrared_counts": (
         "temperature",
         Scenes.temperature,
-        1,
         {"standard_name": "toa_brightness_temperature", "units": "K"},
     ),
 }
@@ -51,8 +49,8 @@ def open(store: PathLike, sector: str | None = None) -> xarray.Dataset:
     variables = {}
     for name, (_, variable) in opened.schema.variables.items():
         if name in FROM_COUNTS:
-            physical, reader, zoom, about = FROM_COUNTS[name]
-            variables[physical] = lazy(reader, zoom, "float32", about)
+            physical, reader, about = FROM_COUNTS[name]
+            variables[physical] = lazy(reader, variable.zoom, "float32", about)
         elif not variable.zero_unless:
             about = {k: v for k, v in variable.attributes.items() if k != "scale_factor"}
             reader = partial(

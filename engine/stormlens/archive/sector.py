@@ -58,13 +58,15 @@ class Sector:
             return np.broadcast_to(np.zeros((), variable.dtype), shape)
         pixels = np.empty(shape, variable.dtype)
         pixels[~present] = variable.fill
+        whole_scenes = window.shape == self.shape  # a scene's checksum says nothing of a part
         for number, members, places in self._by_chunk(slots, present):
             with codec.naming_loss(f"Scene {self.name} {time_text(rows['time'][members[0]])}"):
-                sums = sum(
-                    self._read_cell(variable, number, cell, window, pixels, members, places)
-                    for cell in window.cells(self.chunk[1:])
-                )
-                if window.shape == self.shape and np.any(sums != rows[variable.checksum][members]):
+                sums = np.zeros(len(members), np.uint32)
+                for cell in window.cells(self.chunk[1:]):
+                    chunk = self._read_cell(variable, number, cell, window, pixels, members, places)
+                    if whole_scenes:
+                        sums += self.checksums(chunk, cell)[places]
+                if whole_scenes and (sums != rows[variable.checksum][members]).any():
                     key = self._key(variable, number, window)
                     raise DamagedStoreError(f"{self.storage.root / key} holds other pixels")
         return pixels
@@ -114,6 +116,7 @@ class Sector:
         members: Array,
         places: Array,
     ) -> Array:
+        """Copy one chunk's part of the window into `pixels`, and return the chunk."""
         direct = cell == window and self._is_whole_chunk(members, places)
         if direct:
             chunk = pixels[members[0] : members[-1] + 1]
@@ -126,7 +129,7 @@ class Sector:
             target = pixels[part.within(window, variable.zoom)]
             for member, place in zip(members, places, strict=True):
                 target[member] = source[place]
-        return self.checksums(chunk, cell)[places]
+        return chunk
 
     def _by_chunk(self, slots: Array, chosen: Array) -> Iterator[tuple[int, Array, Array]]:
         """Each chunk's number, its scenes' places in `slots`, and their places in the chunk."""

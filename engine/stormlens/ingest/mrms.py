@@ -97,14 +97,10 @@ class RadarInputs(Inputs):
         while unread := {file for slab in self.slabs(store) for file in slab.addresses} - checked:
             self.inspect(engine, _read_through, sorted(unread))
             checked |= unread
-        lost = store.count(CONVECTION) - sum(
-            int(
-                CONVECTION.within(
-                    stored_versions(store.index(slab.sector), slab.rows["time"])[1]
-                ).sum()
-            )
-            for slab in self.slabs(store)
-        )
+        lost = store.count(CONVECTION)
+        for slab in self.slabs(store):
+            _, stored = stored_versions(store.index(slab.sector), slab.rows["time"])
+            lost -= int(CONVECTION.within(stored).sum())
         if lost:
             raise self.nothing_usable(
                 f"--replace would leave {counted(lost, 'labelled scene')} without labels. Give "

@@ -1,7 +1,7 @@
 """A stratified, weighted sample of labelled pixels, of a fixed size whatever the archive's."""
 
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -36,16 +36,11 @@ class Stratum:
     population: int
     parts: list[Array]
     cutoff: int = ANY_TICKET
-    held: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.held = sum(map(len, self.parts))
 
     def add(self, other: "Stratum") -> None:
         self.population += other.population
         self.parts += [part for part in other.parts if len(part)]
-        self.held += other.held
-        if self.held > 1.5 * self.size or len(self.parts) > 1000:
+        if sum(map(len, self.parts)) > 1.5 * self.size or len(self.parts) > 1000:
             self.trim()
 
     def trim(self) -> Array:
@@ -53,7 +48,7 @@ class Stratum:
         if len(pixels) > self.size:
             pixels = pixels[np.argpartition(pixels["ticket"], self.size)[: self.size]]
             self.cutoff = int(pixels["ticket"].max())
-        self.parts, self.held = [pixels], len(pixels)
+        self.parts = [pixels]
         return pixels
 
 

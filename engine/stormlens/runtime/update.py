@@ -2,9 +2,9 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,27 +77,40 @@ def update(engine: Engine, job: WriteJob, inputs: Inputs, store: Writer, setting
     """Write every pending scene. A batch that meets a bad file is planned again without it."""
     started, outcome = time.perf_counter(), Outcome(str(store.path), store.manifest.synthetic)
     while True:
-        layers, scenes_that_are = [], Counter[str]()
-        for scenes in inputs.slabs(store):
-            slab = _SlabRun(job, scenes, store, settings, outcome)
-            layers.append(scenes.rows["layers"].copy())
-            scenes_that_are.update(slab.census)
-        job.accept(np.concatenate(layers), inputs)
+        census = _survey(job, inputs, store, settings)
         known = len(inputs.set_aside)
-        if pending := scenes_that_are["pending"]:
-            with progress(job.label, pending) as advance:
+        if census.pending:
+            with progress(job.label, census.pending) as advance:
                 for scenes in inputs.slabs(store):
                     _SlabRun(job, scenes, store, settings, outcome).execute(engine, inputs, advance)
         if len(inputs.set_aside) == known:
             break
-    outcome.unchanged = max(pending + scenes_that_are["current"] - outcome.written, 0)
+    outcome.unchanged = max(census.offered - census.lacking - outcome.written, 0)
     outcome.set_aside = tuple(inputs.set_aside.values())
     outcome.seconds = time.perf_counter() - started
     inputs.report()
-    if lacking := scenes_that_are["lacking"]:
-        log.warning("%s left out: %s", counted(lacking, "scene"), job.why_left_out)
+    if census.lacking:
+        log.warning("%s left out: %s", counted(census.lacking, "scene"), job.why_left_out)
     log.info("%s", outcome)
     return outcome
+
+
+class _Census(NamedTuple):
+    offered: int
+    pending: int
+    lacking: int
+
+
+def _survey(job: WriteJob, inputs: Inputs, store: Writer, settings: Run) -> _Census:
+    """Count the scenes, and let the job refuse them, before anything is written."""
+    layers, pending, lacking = [], 0, 0
+    for scenes in inputs.slabs(store):
+        _, stored = stored_versions(_target_index(store, scenes, settings), scenes.rows["time"])
+        layers.append(scenes.rows["layers"].copy())
+        pending += int(np.count_nonzero(job.pending(scenes.rows, stored)))
+        lacking += int(np.count_nonzero(job.lacking(scenes.rows, stored)))
+    job.accept(np.concatenate(layers), inputs)
+    return _Census(sum(map(len, layers)), pending, lacking)
 
 
 def _write_batch(job: WriteJob, task: tuple[Batch, Placement]) -> Array:
@@ -116,9 +129,6 @@ class _SlabRun:
         slots, stored = stored_versions(self.index, scenes.rows["time"])
         written = job.pending(scenes.rows, stored).astype(np.uint16)
         todo = written != 0
-        lacking = job.lacking(scenes.rows, stored)
-        states = {"pending": todo, "lacking": lacking, "current": ~todo & ~lacking}
-        self.census = {state: int(mask.sum()) for state, mask in states.items()}
         self.scenes = scenes.take(todo)
         self.placement = Placement.plan(self.index, written[todo], slots[todo], stored[todo])
         self.fresh = store.schema.blank_rows(len(self.scenes))
