@@ -22,7 +22,7 @@ from bench import inputs, peer, peer_radar
 from bench.timing import in_turns, print_heading, print_row, seconds
 from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
-from stormlens.overshoot.count import count_scenes
+from stormlens.overshoot.count import CountScenes, count_scenes
 from stormlens.overshoot.labels import with_labels
 from stormlens.readers.abi_names import identify
 from stormlens.readers.abi_scenes import pair_bands
@@ -208,7 +208,7 @@ def count_stores(detections, archive):
     settings, labels = Verify(), open_store(archive)
     slabs = [with_labels(slab, labels) for slab in select_stored(open_store(detections), settings)]
     with start_engine(settings) as engine:
-        return count_scenes(engine, slabs, settings)
+        return count_scenes(engine, slabs, CountScenes(settings))
 
 
 def agree(ours_path, peer_path, label):

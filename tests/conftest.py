@@ -6,8 +6,7 @@ import pytest
 
 import stormlens
 from stormlens import cli
-from stormlens.overshoot.demo import write_synthetic
-from stormlens.overshoot.synthetic import synthetic_scenes
+from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic
 from tests.support.real import DATA
 
 hypothesis.settings.register_profile(

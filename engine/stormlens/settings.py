@@ -77,11 +77,11 @@ class Frozen(BaseModel):
 
 class Compute(Frozen):
     workers: int | None = Field(None, ge=1, le=1024)
-    """Threads on this machine. Default: a few more than it has cores."""
+    """Threads on this machine, or readers of each GPU. Default: a few more than the cores."""
     scheduler: str | None = None
     """Address or scheduler file of a Dask cluster to run on instead."""
     device: Literal["cpu", "gpu"] = "cpu"
-    """Where kernels run. This release has CPU kernels only."""
+    """Where kernels run. gpu takes every visible GPU, or those of the cluster."""
 
 
 class Run(Compute):
@@ -127,19 +127,31 @@ class IngestMrms(Run):
     """Label every labelled scene again, which allows other settings."""
 
 
-class Detect(Write):
+class Decide(Run):
+    """The settings of every command that runs a detector."""
+
     max_zenith: Zenith = 65.0
     """A model assesses pixels up to this solar zenith angle, in degrees."""
     threshold: float | None = Field(None, gt=0, lt=1)
     """Probability above which a pixel is detected. Default: the model's own."""
 
 
-class Verify(Run):
+class Detect(Decide, Write):
+    pass
+
+
+class Label(Run):
+    """The settings of every command that reads labels."""
+
     mask_warm_labels: bool = False
     """Set labels to 0 where channel 13 is above 250 K, as the paper does. It hides misses."""
 
 
-class Train(Verify):
+class Verify(Label, Decide):
+    pass
+
+
+class Train(Label):
     max_zenith: Zenith = 65.0
     """Learn from pixels up to this solar zenith angle, in degrees."""
     validation_share: float = Field(0.2, gt=0, lt=1)

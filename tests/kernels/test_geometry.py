@@ -9,7 +9,7 @@ from pyorbital.astronomy import sun_zenith_angle
 from pyorbital.orbital import get_observer_look
 
 from stormlens.kernels.geometry import latitude_longitude
-from stormlens.kernels.illumination import IN_VIEW, LIMB, LOW_SUN, illuminate
+from stormlens.kernels.illumination import IN_VIEW, LIMB, LOW_SUN, illuminate, lighting
 from tests.support.reference import GEOD, HEIGHT_M, lonlat_by_pyproj
 
 DISK = np.linspace(-0.1518, 0.1518, 61)
@@ -39,7 +39,7 @@ def test_a_cloud_top_lies_on_the_line_of_sight():
 def test_the_sun_matches_pyorbital(time):
     time = time.replace(microsecond=0)
     ms = np.array([int(time.replace(tzinfo=UTC).timestamp()) * 1000])
-    secant, _ = illuminate(DISK[None], DISK[None], ms, np.array([-75.0]), 0.0)
+    secant, _ = illuminate(lighting(DISK[None], DISK[None], ms, np.array([-75.0]), None))
     expected = np.cos(np.radians(sun_zenith_angle(time, *lonlat_by_pyproj(DISK, DISK, -75.0))))
     np.testing.assert_allclose(1 / secant[0], expected, atol=5e-5)
 
@@ -48,7 +48,7 @@ def test_view_codes_follow_both_zenith_angles():
     time = datetime(2021, 6, 1, 14)  # noqa: DTZ001
     x, y = np.arange(2001) * 56e-6 - 0.16, np.array([0.03, 0.03 - 56e-6])
     ms = np.array([time], "datetime64[ms]").view(np.int64)
-    codes = illuminate(x[None], y[None], ms, np.array([-75.0]), np.cos(np.radians(65)))[1][0, 0]
+    codes = illuminate(lighting(x[None], y[None], ms, np.array([-75.0]), 65))[1][0, 0]
     lon, lat = lonlat_by_pyproj(x[1:] - 28e-6, y[1:] + 28e-6, -75.0)[:, 0]
     satellite = np.array([-75.0]), np.array([0.0]), np.array([HEIGHT_M / 1000])
     elevation = get_observer_look(*satellite, time, lon, lat, 0 * lat)[1]

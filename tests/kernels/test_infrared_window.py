@@ -2,13 +2,15 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from stormlens.kernels.geometry import sines
 from stormlens.kernels.infrared_window import detect_tops
 from tests.support.reference import tops_by_geodesics
 
 
 def detect(kelvin, x=0.0, y=0.0):
     angles = x + 56e-6 * np.arange(kelvin.shape[1]), y - 56e-6 * np.arange(kelvin.shape[0])
-    return detect_tops(kelvin[None].astype("f4"), angles[0][None], angles[1][None])[0], angles
+    centres = sines(angles[0][None], angles[1][None])
+    return detect_tops(kelvin[None].astype("f4"), centres)[0], angles
 
 
 def anvil(background=220.0, **tops):

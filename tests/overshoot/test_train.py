@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 
 import stormlens
 from stormlens.archive.store import open_store
-from stormlens.overshoot.demo import write_synthetic
 from stormlens.overshoot.sample import DrawSample, Sample
 from stormlens.overshoot.split import split_days
-from stormlens.overshoot.synthetic import synthetic_scenes
+from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic
 from stormlens.overshoot.threshold import best_threshold
 from stormlens.overshoot.train import fit, from_interpret
 from stormlens.runtime.batches import reduce

@@ -10,9 +10,9 @@ from scipy import ndimage
 import stormlens
 from stormlens.archive import index
 from stormlens.archive.store import open_store
-from stormlens.overshoot.count import count_scenes
-from stormlens.overshoot.demo import write_synthetic
+from stormlens.overshoot.count import CountScenes, count_scenes
 from stormlens.overshoot.labels import with_labels
+from stormlens.overshoot.synthetic import write_synthetic
 from stormlens.runtime import selection
 from stormlens.runtime.engine import start_engine
 from stormlens.settings import Verify
@@ -38,7 +38,7 @@ def counted(tops, archive, **options):
         for s in selection.select_stored(open_store(tops), chosen)
     ]
     with start_engine(chosen) as engine:
-        return count_scenes(engine, slabs, chosen)[0]
+        return count_scenes(engine, slabs, CountScenes(chosen))[0]
 
 
 @pytest.fixture(scope="module")

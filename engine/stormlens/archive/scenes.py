@@ -11,7 +11,7 @@ from stormlens.archive.schema import INFRARED_CALIBRATION
 from stormlens.archive.sector import Sector
 from stormlens.archive.window import Shape, Window
 from stormlens.kernels import calibration
-from stormlens.kernels.jit import Array
+from stormlens.kernels.jit import Array, Empty
 
 Pixels = Mapping[str, Array]
 
@@ -39,18 +39,21 @@ class Scenes(ABC):
             yield self.take(np.arange(start, min(start + size, len(self))))
 
     @abstractmethod
-    def read(self, variables: Sequence[str], window: Window) -> Pixels:
-        """Stored values over (scene, y, x). Raises BadFilesError for unusable inputs."""
+    def read(self, variables: Sequence[str], window: Window, empty: Empty = np.empty) -> Pixels:
+        """Stored values over (scene, y, x). Raises BadFilesError for unusable inputs.
+
+        `empty` gives the memory to decode into, from which a device can take them fastest.
+        """
 
     def pass_over_visible(self) -> None:  # noqa: B027
         """Called where a job has no use for channel 2. A bad file may still be reported."""
 
-    def usable_counts(self, band: str, window: Window) -> Array:
+    def usable_counts(self, band: str, window: Window, empty: Empty = np.empty) -> Array:
         """Counts of "visible" or "infrared", missing where the quality flag rules them out."""
         name, quality = f"{band}_counts", f"{band}_quality"
         if f"{band}_flagged" not in (self.rows.dtype.names or ()):  # flags were applied on writing
-            return self.read([name], window)[name]
-        pixels = self.read([name, quality], window)
+            return self.read([name], window, empty)[name]
+        pixels = self.read([name, quality], window, empty)
         if self.rows[f"{band}_flagged"].any():
             calibration.drop_flagged(pixels[name], pixels[quality])
         return pixels[name]
@@ -61,12 +64,13 @@ class Scenes(ABC):
         scaled: Array = linear * self.rows["kappa0"][:, None]
         return scaled
 
-    def kelvin(self, counts: Array) -> Array:
+    def kelvin_tables(self) -> calibration.KelvinTables:
         coefficients = np.stack([self.rows[column.name] for column in INFRARED_CALIBRATION], axis=1)
-        return calibration.temperature(counts, coefficients)
+        return calibration.kelvin_tables(coefficients)
 
     def temperature(self, window: Window) -> Array:
-        return self.kelvin(self.usable_counts("infrared", window))
+        counts = self.usable_counts("infrared", window)
+        return calibration.temperature(counts, self.kelvin_tables())
 
     def reflectance(self, window: Window) -> Array:
         counts = self.usable_counts("visible", window)
@@ -79,9 +83,10 @@ class StoredScenes(Scenes):
 
     arrays: Sector
 
-    def read(self, variables: Sequence[str], window: Window) -> Pixels:
+    def read(self, variables: Sequence[str], window: Window, empty: Empty = np.empty) -> Pixels:
         return {
-            name: self.arrays.read(name, self.addresses, self.rows, window) for name in variables
+            name: self.arrays.read(name, self.addresses, self.rows, window, empty)
+            for name in variables
         }
 
 

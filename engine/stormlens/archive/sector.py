@@ -11,7 +11,7 @@ from stormlens.archive.schema import VISIBLE, Schema, Variable, time_text
 from stormlens.archive.storage import Content, Storage
 from stormlens.archive.window import Shape, Window
 from stormlens.errors import DamagedStoreError
-from stormlens.kernels.jit import Array
+from stormlens.kernels.jit import Array, Empty
 
 MESOSCALE_PIXELS = 500 * 500
 MOST_SCENES_IN_CHUNK = 1024
@@ -49,14 +49,16 @@ class Sector:
         """One folder an array, unless each scene is many files."""
         return "." if self.chunk[1:] == self.shape else "/"
 
-    def read(self, name: str, slots: Array, rows: Array, window: Window) -> Array:
+    def read(
+        self, name: str, slots: Array, rows: Array, window: Window, empty: Empty = np.empty
+    ) -> Array:
         """Stored values over (scene, y, x); the fill value where a scene lacks the layer."""
         layer, variable = self.schema.variables[name]
         present = layer.within(rows)
         shape = (len(slots), *window.zoomed(variable.zoom).shape)
         if variable.zero_unless and present.all() and not rows[variable.zero_unless].any():
             return np.broadcast_to(np.zeros((), variable.dtype), shape)
-        pixels = np.empty(shape, variable.dtype)
+        pixels = empty(shape, variable.dtype)
         pixels[~present] = variable.fill
         whole_scenes = window.shape == self.shape  # a scene's checksum says nothing of a part
         for number, members, places in self._by_chunk(slots, present):

@@ -11,6 +11,7 @@ from stormlens.cli.flags import Command, flags_of
 
 DONE, SOME_SET_ASIDE = 0, 3
 sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+model = click.option("--model", metavar="MODEL.json", help="Default: infrared-window texture.")
 
 
 def output(metavar: str, text: str) -> Callable[[Command], Command]:
@@ -118,7 +119,7 @@ def train(**arguments: Any) -> int:
 @ot.command()
 @sources
 @output("STORE", "The detections store to make, or to add to.")
-@click.option("--model", metavar="MODEL.json", help="Default: infrared-window texture.")
+@model
 @flags_of(settings.Detect)
 def detect(**arguments: Any) -> int:
     """Detect overshooting tops, with a model or without one.
@@ -138,9 +139,13 @@ def detect(**arguments: Any) -> int:
     metavar="ARCHIVE",
     help="Default: the store's own labels, or those of the archive that it was made from.",
 )
+@model
 @flags_of(settings.Verify)
 def verify(**arguments: Any) -> int:
     """Score detections against radar, and write a report.
+
+    STORE holds detections. Or it is a labelled archive, in which tops are
+    detected and counted, and no pixel is written.
 
     Example: stormlens ot verify tops.zarr --labels archive.zarr -o report
     """

@@ -11,7 +11,7 @@ from stormlens.archive.schema import MISSING_FLAG, positions
 from stormlens.archive.window import Window
 from stormlens.errors import BadFiles
 from stormlens.kernels.geometry import latitude_longitude
-from stormlens.kernels.jit import Array
+from stormlens.kernels.jit import Array, Empty
 from stormlens.readers.mrms import Field, Grid, read_field
 
 OFF_GRID = -1
@@ -24,8 +24,8 @@ class RadarScenes(Scenes):
     cloud_height_km: float
     flags: tuple[int, ...]
 
-    def read(self, variables: Sequence[str], window: Window) -> Pixels:
-        labels = np.empty((len(self), *window.shape), np.int8)
+    def read(self, variables: Sequence[str], window: Window, empty: Empty = np.empty) -> Pixels:
+        labels = empty((len(self), *window.shape), np.int8)
         places = positions(self.rows).tolist()
         with BadFiles() as bad:
             for file in dict.fromkeys(self.addresses):

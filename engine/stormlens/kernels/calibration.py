@@ -1,6 +1,8 @@
 """From the instrument's counts to physical units."""
 
 import math
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,36 +17,46 @@ def linear(count: Real, gain: Real, bias: Real) -> Real:
     return NAN if count == MISSING_COUNT else np.float32(count) * gain + bias
 
 
-@scalar
-def kelvin(count: Real, calibration: Array) -> Real:
-    """`calibration` is scale, offset, fk1, fk2, bc1, bc2; fk1 is NaN where counts are kelvin."""
-    value = linear(count, calibration[0], calibration[1])
-    if math.isnan(calibration[2]):
-        return value
-    if not value > ZERO:
-        return NAN
-    effective = calibration[3] / math.log(calibration[2] / value + ONE)
-    return (effective - calibration[4]) / calibration[5]
+class KelvinTables(NamedTuple):
+    """Calibration changes a few times a year, so a table saves a logarithm for each pixel."""
+
+    kelvin: Array  # (table, count)
+    of_scene: Array
+
+
+def kelvin_tables(calibration: Array) -> KelvinTables:
+    """A scene's row is scale, offset, fk1, fk2, bc1, bc2; fk1 is NaN where counts are kelvin."""
+    numbers: dict[bytes, int] = {}
+    of_scene = [numbers.setdefault(row.tobytes(), len(numbers)) for row in calibration]
+    tables = np.array([_remembered_table(row) for row in numbers], np.float32, ndmin=2)
+    return KelvinTables(tables, np.array(of_scene, np.int32))
+
+
+@lru_cache(maxsize=32)
+def _remembered_table(calibration: bytes) -> Array:
+    return _kelvin_of_every_count(np.frombuffer(calibration, np.float32))
 
 
 @kernel
-def temperature(counts: Array, calibration: Array) -> Array:
-    """Brightness temperature in K of (scene, y, x) counts, with one calibration row a scene.
-
-    A scene uses a few thousand distinct counts, so a table saves a logarithm per pixel.
-    """
-    result = np.empty(counts.shape, np.float32)
+def _kelvin_of_every_count(calibration: Array) -> Array:
+    scale, offset, fk1, fk2, bc1, bc2 = calibration
     table = np.empty(MISSING_COUNT + 1, np.float32)
-    table[MISSING_COUNT] = NAN
+    for count in range(table.size):
+        value = linear(count, scale, offset)
+        if not math.isnan(fk1):
+            value = (fk2 / math.log(fk1 / value + ONE) - bc1) / bc2 if value > ZERO else NAN
+        table[count] = value
+    return table
+
+
+@kernel
+def temperature(counts: Array, tables: KelvinTables) -> Array:
+    """Brightness temperature in K of (scene, y, x) counts."""
+    result = np.empty(counts.shape, np.float32)
     for scene in range(counts.shape[0]):
+        table = tables.kelvin[tables.of_scene[scene]]
         pixels = counts[scene].ravel()
         values = result[scene].reshape(-1)
-        lowest, stop = MISSING_COUNT, np.uint16(0)
-        for pixel in range(pixels.size):
-            lowest = min(lowest, pixels[pixel])
-            stop = max(stop, np.uint16(pixels[pixel] + 1))  # the missing count wraps to 0
-        for count in range(np.int64(lowest), np.int64(stop)):
-            table[count] = kelvin(count, calibration[scene])
         for pixel in range(pixels.size):
             values[pixel] = table[pixels[pixel]]
     return result

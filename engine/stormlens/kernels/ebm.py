@@ -21,13 +21,14 @@ class Tables(NamedTuple):
     """A model laid out for look-up.
 
     A feature's bins lie between the cuts of all its terms; its bands, between those of its pairs.
+    What every pixel needs is in tuples, which a GPU keeps as constants.
     """
 
-    grid: Array  # (feature, 2): origin and inverse width of equal cells that span the cuts
+    grid: tuple[tuple[Real, ...], ...]  # a feature: origin and inverse width of its equal cells
     first_bin: Array  # (feature, cell): the bin at the start of a cell
     cuts: Array  # (feature, bin): where a bin ends
     entries: Array  # (feature, bin): score and band as two float32, in one word for one load
-    pairs: Array  # (pair, 4): its two features, its start in pair_scores, and its row length
+    pairs: tuple[tuple[Real, ...], ...]  # a pair: the stride of each feature's band, and its start
     pair_scores: Array  # each over its features' bands
     intercept: np.float32
 
@@ -50,7 +51,7 @@ def build_tables(features: int, intercept: float, terms: Sequence[Term]) -> Tabl
         if ends.size > 1:
             grid[feature] = ends[0], min((CELLS - 1) / (float(ends[-1]) - float(ends[0])), 1e30)
         cells = np.empty(ends.size, np.uint16)
-        _find_cells(ends, grid[feature], cells)
+        _find_cells(ends, tuple(grid[feature]), cells)
         first_bin[feature] = np.searchsorted(cells, np.arange(CELLS))
 
     pairs, pair_scores = [], np.empty(0, np.float32)
@@ -65,10 +66,17 @@ def build_tables(features: int, intercept: float, terms: Sequence[Term]) -> Tabl
         if len(numbers) == 1:
             entries[numbers[0], : spread.size, 0] += spread
         else:
-            pairs.append((*numbers, pair_scores.size, spread.shape[1]))
+            strides = np.bincount(numbers, (spread.shape[1], 1), minlength=features)
+            pairs.append((*strides, pair_scores.size))
             pair_scores = np.append(pair_scores, spread)
-    words, layout = entries.view(np.uint64)[..., 0].copy(), np.array(pairs, np.int32).reshape(-1, 4)
-    return Tables(grid, first_bin, cuts, words, layout, pair_scores, np.float32(intercept))
+    if not pairs:  # Numba cannot loop over an empty tuple
+        pairs, pair_scores = [(0,) * (features + 1)], np.zeros(1, np.float32)
+    words, layout = (
+        entries.view(np.uint64)[..., 0].copy(),
+        tuple(map(tuple, np.array(pairs, np.int32))),
+    )
+    spans = tuple(map(tuple, grid))
+    return Tables(spans, first_bin, cuts, words, layout, pair_scores, np.float32(intercept))
 
 
 def _starts(features: int, terms: Sequence[Term]) -> list[Array]:
@@ -96,10 +104,10 @@ def cell_of(value: Real, origin: Real, per_cell: Real) -> Real:
 
 @scalar
 def bin_of(value: Real, cell: int, first_bin: Array, cuts: Array) -> Real:
-    found = np.uint64(first_bin[cell])
-    found += np.uint64(value >= cuts[found])  # no branch for the usual case, one cut in a cell
+    found = np.uint32(first_bin[cell])
+    found = np.uint32(found + (value >= cuts[found]))  # no branch for the usual one cut in a cell
     while value >= cuts[found]:
-        found += np.uint64(1)
+        found = np.uint32(found + 1)
     return found
 
 
@@ -110,7 +118,7 @@ def probability_step(logit: Real) -> Real:
 
 
 @kernel
-def _find_cells(values: Array, grid: Array, cells: Array) -> None:
+def _find_cells(values: Array, grid: tuple[Real, ...], cells: Array) -> None:
     origin, per_cell = grid[0], grid[1]
     for pixel in range(values.size):
         cells[pixel] = cell_of(values[pixel], origin, per_cell)
@@ -141,11 +149,12 @@ def probability_steps(features: tuple[Array, ...], tables: Tables) -> Array:
             for pixel in range(values.size):
                 logits[pixel] += entries[2 * pixel] + values[pixel] * ZERO  # NaN carries over
                 band[pixel] = np.int32(entries[2 * pixel + 1])
-        for pair in range(len(tables.pairs)):
-            first, second, offset, length = tables.pairs[pair]
-            rows, columns, scores = bands[first], bands[second], tables.pair_scores
-            for pixel in range(steps.size):
-                places[pixel] = offset + rows[pixel] * length + columns[pixel]
+        for layout in tables.pairs:
+            places[:], scores = layout[-1], tables.pair_scores
+            for feature in range(len(features)):
+                band, stride = bands[feature], layout[feature]
+                for pixel in range(steps.size if stride else 0):
+                    places[pixel] += band[pixel] * stride
             for pixel in range(steps.size):
                 logits[pixel] += scores[places[pixel]]
         for pixel in range(steps.size):
@@ -158,11 +167,15 @@ def threshold_step(threshold: float) -> int:
     return math.floor(threshold * PROBABILITY_STEPS)
 
 
+@scalar
+def decision(step: Real, highest_no: int) -> Real:
+    """1, 0 or -1 (not assessed)."""
+    return np.int8(-1 if step == MISSING_PROBABILITY else step > np.uint16(highest_no))
+
+
 @kernel
 def decide(steps: Array, highest_no: int) -> Array:
-    """1, 0 or -1 (not assessed) for each of the flat probability steps."""
     detected = np.empty(steps.size, np.int8)
     for pixel in range(steps.size):
-        step = steps[pixel]
-        detected[pixel] = -1 if step == MISSING_PROBABILITY else step > np.uint16(highest_no)
+        detected[pixel] = decision(steps[pixel], highest_no)
     return detected

@@ -1,8 +1,10 @@
-"""Float32 logarithm and logistic in plain arithmetic: a loop that calls libm cannot vectorise."""
+"""Elementary functions that vectorise, and give the same bits on a CPU and a GPU."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
 from stormlens.kernels.jit import ONE, QUARTER, Real, scalar
 
@@ -12,6 +14,36 @@ LN_2 = np.float32(math.log(2))
 ATANH = tuple(np.float32(2 / power) for power in (1, 3, 5, 7, 9))
 PADE = tuple(np.float32(1 / divisor) for divisor in (2, 28 / 3, 84, 1680))
 SATURATED_LOGIT = np.float32(14)
+
+
+def root(value: Real) -> Real:
+    """Keeps the type, and is NaN below zero. numba-cuda lacks NumPy's, and Python's raises."""
+    return np.sqrt(value)
+
+
+def floor(value: Real) -> Real:
+    """Keeps the type, and NaN. Numba's targets spell it differently."""
+    return np.floor(value)
+
+
+def add_square(total: Real, value: Real) -> Real:
+    """For whole numbers that float32 holds exactly, so that a GPU may fuse the two steps."""
+    return total + value * value
+
+
+@overload(add_square, target="cpu", strict=False)
+def _add_square_on_cpu(total: Any, value: Any) -> Any:
+    return add_square
+
+
+@overload(root, target="generic", strict=False)
+def _compiled_root(value: Any) -> Any:
+    return lambda value: math.sqrt(value)
+
+
+@overload(floor, target="cpu", strict=False)
+def _floor_on_cpu(value: Any) -> Any:
+    return floor
 
 
 @scalar

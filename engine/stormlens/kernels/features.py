@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stormlens.kernels.calibration import linear
-from stormlens.kernels.elementary import log
+from stormlens.kernels.elementary import add_square, floor, log
 from stormlens.kernels.geometry import FINE
 from stormlens.kernels.illumination import IN_VIEW, LOW_SUN
 from stormlens.kernels.jit import NAN, ONE, ZERO, Array, Real, inner_loop, kernel, scalar
@@ -35,36 +35,26 @@ def between(first: Real, second: Real, share: Real) -> Real:
 def grey(reflectance: Real, secant: Real) -> Real:
     """Sun-corrected reflectance on the paper's scale of 0 to 255; NaN stays NaN."""
     value = reflectance * secant * GREY_GAIN + GREY_BIAS
-    value = ZERO if value < ZERO else value
+    value = ZERO if value <= ZERO else value
     return WHITE if value > WHITE else value
 
 
 @scalar
-def _square(value: Real) -> Real:
-    return value * value
-
-
-@scalar
 def _levels(rows: Array, column: int) -> tuple[Real, Real, Real, Real]:
-    return (
-        np.floor(rows[0, column]),
-        np.floor(rows[1, column]),
-        np.floor(rows[2, column]),
-        np.floor(rows[3, column]),
-    )
+    first, second = floor(rows[0, column]), floor(rows[1, column])
+    return first, second, floor(rows[2, column]), floor(rows[3, column])
 
 
 @scalar
-def _down(a: tuple[Real, ...]) -> Real:
-    return _square(a[0] - a[1]) + _square(a[1] - a[2]) + _square(a[2] - a[3])
+def _three_pairs(a: tuple[Real, ...], b: tuple[Real, ...], total: Real) -> Real:
+    return add_square(add_square(add_square(total, a[0] - b[0]), a[1] - b[1]), a[2] - b[2])
 
 
 @scalar
 def _across(a: tuple[Real, ...], b: tuple[Real, ...]) -> Real:
-    level = _square(a[0] - b[0]) + _square(a[1] - b[1]) + _square(a[2] - b[2])
-    falling = _square(a[0] - b[1]) + _square(a[1] - b[2]) + _square(a[2] - b[3])
-    rising = _square(a[1] - b[0]) + _square(a[2] - b[1]) + _square(a[3] - b[2])
-    return (level + _square(a[3] - b[3])) + (falling + rising)
+    """The pairs down column `a`, and those from it to the next column."""
+    level = _three_pairs(a, b, (a[3] - b[3]) * (a[3] - b[3]))
+    return _three_pairs(a, a[1:], _three_pairs(a, b[1:], _three_pairs(a[1:], b, level)))
 
 
 @scalar
@@ -72,8 +62,7 @@ def squared_differences(rows: Array, left: int) -> Real:
     """Sum over the 42 neighbour pairs of a 4x4 tile: its co-occurrence contrast, with no matrix."""
     a, b = _levels(rows, left), _levels(rows, left + 1)
     c, d = _levels(rows, left + 2), _levels(rows, left + 3)
-    down = (_down(a) + _down(b)) + (_down(c) + _down(d))
-    return down + (_across(a, b) + _across(b, c) + _across(c, d))
+    return _three_pairs(d, d[1:], _across(a, b)) + (_across(b, c) + _across(c, d))
 
 
 @scalar
@@ -84,10 +73,21 @@ def cool_contrast(differences: Real, kelvin: Real) -> Real:
 
 
 @scalar
+def band_sum(first: Real, second: Real, third: Real, fourth: Real) -> Real:
+    return (first + second) + (third + fourth)
+
+
+@scalar
+def masked(code: Real, brightness: Real, contrast: Real, kelvin: Real) -> tuple[Real, Real, Real]:
+    """The features, NaN where the view code rules them out. Temperature needs no sun."""
+    lit = ZERO if code == IN_VIEW else NAN
+    return brightness + lit, contrast + lit, kelvin + (ZERO if code <= LOW_SUN else NAN)
+
+
+@scalar
 def mirrored(position: int, size: int) -> int:
     """Reflect at the edges without repeating the edge pixel."""
-    folded = abs(position) % (2 * size - 2)
-    return min(folded, 2 * size - 2 - folded)
+    return min(abs(position), 2 * size - 2 - abs(position))
 
 
 @scalar
@@ -120,7 +120,7 @@ def _add_rows(kept: Array, first: int, height: int, total: Array) -> None:
     a, b = kept[_place(first, height)], kept[_place(first + 1, height)]
     c, d = kept[_place(first + 2, height)], kept[_place(first + 3, height)]
     for column in range(total.size):
-        total[column] = (a[column] + b[column]) + (c[column] + d[column])
+        total[column] = band_sum(a[column], b[column], c[column], d[column])
 
 
 @inner_loop
@@ -132,7 +132,7 @@ def _brightness_row(above: Array, own: Array, next_row: Array, sums: Array, resu
         inner[column] = above[column] + own[column] + next_row[column]
     for step in range(1, REACH + 1):
         sums[REACH - step] = inner[mirrored(-step, width)]
-        sums[REACH + width - 1 + step] = inner[mirrored(width - 1 + step, width)]
+    sums[REACH + width] = inner[mirrored(width, width)]
     for column in range(result.size):
         total = ZERO
         for step in range(2 * REACH + 1):
@@ -151,10 +151,9 @@ def _contrast_row(rows: Array, kelvin: Array, result: Array) -> None:
 @inner_loop
 def _mask_row(view: Array, brightness: Array, contrast: Array, kelvin: Array) -> None:
     for column in range(view.size):
-        lit = ZERO if view[column] == IN_VIEW else NAN
-        brightness[column] += lit
-        contrast[column] += lit
-        kelvin[column] += ZERO if view[column] <= LOW_SUN else NAN
+        brightness[column], contrast[column], kelvin[column] = masked(
+            view[column], brightness[column], contrast[column], kelvin[column]
+        )
 
 
 @kernel
@@ -172,7 +171,7 @@ def paper_features(
     bands = kept.reshape(2, FINE, FINE * width)
     edges = np.empty((2, FINE * width), np.float32)
     band_sums = np.empty((2, FINE * width), np.float32)
-    sums = np.empty(FINE * width + 2 * REACH, np.float32)
+    sums = np.empty(FINE * width + REACH + 1, np.float32)
     for scene in range(scenes):
         counts = visible[scene].reshape(height, FINE, FINE * width)
         _refine(secant[scene, 0], edges[0])

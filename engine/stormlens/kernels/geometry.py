@@ -5,10 +5,12 @@ to the satellite, to the east and to the north.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from stormlens.kernels.jit import ONE, Array, Real, kernel, scalar
+from stormlens.kernels.elementary import root
+from stormlens.kernels.jit import ONE, Array, Index, Real, kernel, scalar
 
 SATELLITE_HEIGHT_M = 35_786_023.0
 EQUATORIAL_RADIUS_M = 6_378_137.0
@@ -25,6 +27,38 @@ def ellipsoid(height_m: float) -> tuple[float, float]:
     return (equatorial / ORBIT_RADIUS_M) ** 2, (equatorial / polar) ** 2
 
 
+GROUND = tuple(np.float32(value) for value in ellipsoid(0.0))
+
+
+class Sines(NamedTuple):
+    """Of scan angles, over (scene, place, 2): the sine and the cosine, in float32.
+
+    Taken once a row and a column, they leave only roots and divisions for each pixel.
+    """
+
+    x: Array
+    y: Array
+
+
+def sines(x_rad: Array, y_rad: Array) -> Sines:
+    return Sines(_sine_and_cosine(x_rad), _sine_and_cosine(y_rad))
+
+
+@kernel
+def _sine_and_cosine(angles: Array) -> Array:
+    result = np.empty((*angles.shape, 2), np.float32)
+    for place, angle in np.ndenumerate(angles):
+        result[place] = math.sin(angle), math.cos(angle)
+    return result
+
+
+@scalar
+def sight_of(grid: Sines, scene: Index, row: Index, column: Index) -> tuple[Real, Real, Real, Real]:
+    """sin x, cos x, sin y and cos y."""
+    x, y = grid.x[scene, column], grid.y[scene, row]
+    return x[0], x[1], y[0], y[1]
+
+
 @scalar
 def surface_point(
     sin_x: Real, cos_x: Real, sin_y: Real, cos_y: Real, radius2: Real, ratio2: Real
@@ -34,7 +68,7 @@ def surface_point(
     stretch = ONE + (ratio2 - ONE) * north * north
     # Arranged so that no two numbers near 1 are subtracted, which float32 could not afford.
     discriminant = stretch * radius2 - (sin_x * sin_x + ratio2 * north * north)
-    distance = (inward - np.sqrt(discriminant)) / stretch
+    distance = (inward - root(discriminant)) / stretch
     return ONE - distance * inward, distance * sin_x, distance * north
 
 

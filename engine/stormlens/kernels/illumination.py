@@ -1,11 +1,13 @@
 """How high the sun and the satellite stand over each pixel."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from stormlens.kernels.geometry import ellipsoid, surface_point
-from stormlens.kernels.jit import ONE, QUARTER, Array, Real, kernel, scalar
+from stormlens.kernels.elementary import root
+from stormlens.kernels.geometry import GROUND, Sines, sines, surface_point
+from stormlens.kernels.jit import ONE, QUARTER, Array, Index, Real, kernel, scalar
 
 IN_VIEW, LOW_SUN, LIMB, OUTSIDE_BOX = np.arange(4, dtype=np.uint8)
 MAX_SATELLITE_ZENITH_DEG = 70.0
@@ -13,8 +15,33 @@ MIN_SATELLITE_COSINE = np.float32(math.cos(math.radians(MAX_SATELLITE_ZENITH_DEG
 J2000_MS = 946_728_000_000
 
 
+class Lighting(NamedTuple):
+    """All that the view of a window's pixels follows from."""
+
+    edges: Sines
+    sun: Array  # (scene, 3)
+    min_sun_cosine: np.float32
+
+
+def lighting(
+    x_edges: Array, y_edges: Array, time_ms: Array, longitude: Array, max_zenith_deg: float | None
+) -> Lighting:
+    """The edges are scan angles over (scene, edge). With no limit, the sun is never too low."""
+    limit = math.cos(math.radians(max_zenith_deg)) if max_zenith_deg else -2.0
+    sun = _sun_directions(time_ms.copy(), longitude.copy())
+    return Lighting(sines(x_edges, y_edges), sun, np.float32(limit))
+
+
+@kernel
+def _sun_directions(time_ms: Array, projection_longitude: Array) -> Array:
+    directions = np.empty((time_ms.size, 3), np.float32)
+    for scene in range(time_ms.size):
+        directions[scene] = _sun_direction(time_ms[scene], projection_longitude[scene])
+    return directions
+
+
 @scalar
-def sun_direction(time_ms: int, projection_longitude: float) -> tuple[Real, Real, Real]:
+def _sun_direction(time_ms: int, projection_longitude: float) -> tuple[Real, Real, Real]:
     """Unit vector to the sun, good to 0.01 degrees (Meeus, Astronomical Algorithms, 12 and 25)."""
     days = (time_ms - J2000_MS) / 86_400_000
     centuries = days / 36_525
@@ -38,16 +65,18 @@ def sun_direction(time_ms: int, projection_longitude: float) -> tuple[Real, Real
 
 
 @scalar
-def zenith_cosines(
-    sin_x: Real, cos_x: Real, sin_y: Real, cos_y: Real, sun: tuple[Real, Real, Real]
-) -> tuple[Real, Real]:
+def sun_of(light: Lighting, scene: Index) -> tuple[Real, Real, Real]:
+    return light.sun[scene, 0], light.sun[scene, 1], light.sun[scene, 2]
+
+
+@scalar
+def zenith_cosines(sight: tuple[Real, ...], sun: tuple[Real, Real, Real]) -> tuple[Real, Real]:
     """Cosines of the sun's and the satellite's zenith angles."""
-    radius2, ratio2 = ellipsoid(0.0)
-    out, east, north = surface_point(
-        sin_x, cos_x, sin_y, cos_y, np.float32(radius2), np.float32(ratio2)
-    )
-    north *= np.float32(ratio2)  # from the position to the local vertical
-    norm = ONE / np.sqrt(out * out + east * east + north * north)
+    sin_x, cos_x, sin_y, cos_y = sight
+    radius2, ratio2 = GROUND
+    out, east, north = surface_point(sin_x, cos_x, sin_y, cos_y, radius2, ratio2)
+    north *= ratio2  # from the position to the local vertical
+    norm = ONE / root(out * out + east * east + north * north)
     return (
         (out * sun[0] + east * sun[1] + north * sun[2]) * norm,
         (out * cos_x * cos_y - east * sin_x - north * cos_x * sin_y) * norm,
@@ -55,47 +84,39 @@ def zenith_cosines(
 
 
 @scalar
-def view_code(sun_cosine: Real, satellite_cosine: Real, min_sun_cosine: Real) -> Real:
-    code = IN_VIEW if sun_cosine >= min_sun_cosine else LOW_SUN
-    return code if satellite_cosine >= MIN_SATELLITE_COSINE else LIMB
+def view_code(solar: tuple[Real, ...], orbital: tuple[Real, ...], min_sun_cosine: Real) -> Real:
+    """From the zenith cosines at a pixel's two left corners and its two right ones."""
+    code = IN_VIEW if _centre(solar) >= min_sun_cosine else LOW_SUN
+    return code if _centre(orbital) >= MIN_SATELLITE_COSINE else LIMB
 
 
 @scalar
-def _centre(corners: Array, column: int) -> Real:
-    left = corners[0, column] + corners[1, column]
-    return (left + (corners[0, column + 1] + corners[1, column + 1])) * QUARTER
+def _centre(corners: tuple[Real, ...]) -> Real:
+    return ((corners[0] + corners[1]) + (corners[2] + corners[3])) * QUARTER
+
+
+@scalar
+def _corners(rows: Array, column: int) -> tuple[Real, ...]:
+    return rows[0, column], rows[1, column], rows[0, column + 1], rows[1, column + 1]
 
 
 @kernel
-def illuminate(
-    x_edges: Array,
-    y_edges: Array,
-    time_ms: Array,
-    projection_longitude: Array,
-    min_sun_cosine: float,
-) -> tuple[Array, Array]:
-    """The sun's secant at every pixel corner, and a view code for every pixel.
-
-    The edges are scan angles over (scene, edge). Sines are taken once a row and a column, which
-    leaves only square roots and divisions in the vectorised inner loop.
-    """
-    scenes, height, width = time_ms.size, y_edges.shape[1] - 1, x_edges.shape[1] - 1
+def illuminate(light: Lighting) -> tuple[Array, Array]:
+    """The sun's secant at every pixel corner, and a view code for every pixel."""
+    x, y = light.edges
+    scenes, height, width = len(x), y.shape[1] - 1, x.shape[1] - 1
     secant = np.empty((scenes, height + 1, width + 1), np.float32)
     view = np.empty((scenes, height, width), np.uint8)
     solar, orbital = np.empty((2, width + 1), np.float32), np.empty((2, width + 1), np.float32)
-    limit = np.float32(min_sun_cosine)
     for scene in range(scenes):
-        sun = sun_direction(time_ms[scene], projection_longitude[scene])
-        sin_x = np.sin(x_edges[scene]).astype(np.float32)
-        cos_x = np.cos(x_edges[scene]).astype(np.float32)
+        sun, limit = sun_of(light, scene), light.min_sun_cosine
+        sin_x, cos_x = x[scene, :, 0].copy(), x[scene, :, 1].copy()
         for edge in range(height + 1):
-            sin_y = np.float32(math.sin(y_edges[scene, edge]))
-            cos_y = np.float32(math.cos(y_edges[scene, edge]))
+            sin_y, cos_y = y[scene, edge]
             solar_row, orbital_row = solar[edge % 2], orbital[edge % 2]
             for column in range(width + 1):
-                solar_row[column], orbital_row[column] = zenith_cosines(
-                    sin_x[column], cos_x[column], sin_y, cos_y, sun
-                )
+                sight = sin_x[column], cos_x[column], sin_y, cos_y
+                solar_row[column], orbital_row[column] = zenith_cosines(sight, sun)
             secant_row = secant[scene, edge]
             for column in range(width + 1):
                 secant_row[column] = ONE / solar_row[column]
@@ -103,6 +124,6 @@ def illuminate(
                 codes = view[scene, edge - 1]
                 for column in range(width):
                     codes[column] = view_code(
-                        _centre(solar, column), _centre(orbital, column), limit
+                        _corners(solar, column), _corners(orbital, column), limit
                     )
     return secant, view

@@ -4,104 +4,108 @@ import math
 
 import numpy as np
 
-from stormlens.kernels.geometry import ORBIT_RADIUS_M, PIXEL_RAD, ellipsoid, surface_point
-from stormlens.kernels.jit import Array, Real, kernel, scalar
+from stormlens.kernels.elementary import floor, root
+from stormlens.kernels.geometry import (
+    GROUND,
+    ORBIT_RADIUS_M,
+    PIXEL_RAD,
+    Sines,
+    sight_of,
+    surface_point,
+)
+from stormlens.kernels.jit import HALF, ONE, ZERO, Array, Real, also_on_gpu, kernel, scalar
 
-CANDIDATE_K = 215.0
-ANVIL_K = 225.0
-COLDER_BY_K = 6.5
+CANDIDATE_K = np.float32(215)
+ANVIL_K = np.float32(225)
+COLDER_BY_K = np.float32(6.5)
 WARMEST_IN_TOP_K = (CANDIDATE_K + ANVIL_K) / 2
-ANVIL_KM = 8.0
-APART_KM = 15.0
-TOP_KM = 6.0
+ANVIL_KM, APART_KM, TOP_KM = 8, 15, 6
 DIRECTIONS = 16
 FEWEST_SAMPLES = 5
 # "Coldest first" could chain across a whole scene. A fixed number of rounds gives the same tops
 # unless one hangs on a chain of more than three, and bounds what a tile must see.
 ROUNDS = 3
-SMALLEST_PIXEL_KM = 2.0
+SMALLEST_PIXEL_KM = 2
 HALO = math.ceil((ANVIL_KM + (2 * ROUNDS - 1) * APART_KM + TOP_KM) / SMALLEST_PIXEL_KM) + 1
 
-ORBIT_RADIUS_KM = ORBIT_RADIUS_M / 1000
-NUDGE = 1e-3  # of a pixel, for slopes by finite differences
-RING_EAST = ANVIL_KM * np.sin(np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS)
-RING_NORTH = ANVIL_KM * np.cos(np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS)
+STEP_KM = np.float32(ORBIT_RADIUS_M / 1000 * PIXEL_RAD)
+BEARINGS = np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS
+RING_EAST = (ANVIL_KM * np.sin(BEARINGS)).astype(np.float32)
+RING_NORTH = (ANVIL_KM * np.cos(BEARINGS)).astype(np.float32)
 NOTHING, UNDECIDED, TOP = range(3)
-Frame = tuple[float, float, float, float]  # km east and north a column; east and north a row
+# In a pass, each candidate looks for rivals in one state. No pass changes who is such a rival,
+# so candidates may go in any order.
+PASSES = (UNDECIDED, TOP) * (ROUNDS - 1) + (UNDECIDED,)
+Frame = tuple[Real, Real, Real, Real]  # km east and north a column; east and north a row
+Vector = tuple[Real, Real, Real]
 
 
 @scalar
-def local_frame(sin_x: Real, cos_x: Real, sin_y: Real, cos_y: Real) -> Frame:
+def local_frame(sight: tuple[Real, ...]) -> Frame:
     """How far on the ground one step along a row or down a column goes."""
-    radius2, ratio2 = ellipsoid(0.0)
-    here = surface_point(sin_x, cos_x, sin_y, cos_y, radius2, ratio2)
-    nudge = PIXEL_RAD * NUDGE
-    right = surface_point(
-        sin_x + nudge * cos_x, cos_x - nudge * sin_x, sin_y, cos_y, radius2, ratio2
-    )
-    below = surface_point(
-        sin_x, cos_x, sin_y - nudge * cos_y, cos_y + nudge * sin_y, radius2, ratio2
-    )
-    across = math.sqrt(here[0] ** 2 + here[1] ** 2)
-    cos_latitude = across / math.sqrt(across**2 + (ratio2 * here[2]) ** 2)
-    east, north = ORBIT_RADIUS_KM / NUDGE / across, ORBIT_RADIUS_KM / NUDGE / cos_latitude
-    return (
-        (here[0] * right[1] - here[1] * right[0]) * east,
-        (right[2] - here[2]) * north,
-        (here[0] * below[1] - here[1] * below[0]) * east,
-        (below[2] - here[2]) * north,
-    )
+    sin_x, cos_x, sin_y, cos_y = sight
+    radius2, ratio2 = GROUND
+    out, east, north = surface_point(sin_x, cos_x, sin_y, cos_y, radius2, ratio2)
+    up, ray = (out, east, ratio2 * north), (-cos_x * cos_y, sin_x, cos_x * sin_y)
+    range_km = (out - ONE) / ray[0] * STEP_KM
+    right = _on_ground(up, ray, (sin_x * cos_y, cos_x, -sin_x * sin_y), range_km)
+    below = _on_ground(up, ray, (-cos_x * sin_y, ZERO, -cos_x * cos_y), range_km)
+    return right[0], right[1], below[0], below[1]
 
 
 @scalar
-def within(frame: Frame, down: int, right: int, distance_km: float) -> bool:
+def _on_ground(up: Vector, ray: Vector, turn: Vector, range_km: Real) -> tuple[Real, Real]:
+    """Km east and north that a ray's foot moves: with the turn, then along the ray to ground."""
+    along = _dot(up, turn) / _dot(up, ray)
+    move = turn[0] - along * ray[0], turn[1] - along * ray[1], turn[2] - along * ray[2]
+    scale = range_km / root(up[0] * up[0] + up[1] * up[1])
+    return (up[0] * move[1] - up[1] * move[0]) * scale, move[2] * root(_dot(up, up)) * scale
+
+
+@scalar
+def _dot(a: Vector, b: Vector) -> Real:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@scalar
+def _within(frame: Frame, rows: int, columns: int, distance_km: int) -> bool:
+    down, right = np.float32(rows), np.float32(columns)
     east, north = frame[0] * right + frame[2] * down, frame[1] * right + frame[3] * down
-    return east * east + north * north <= distance_km * distance_km
+    return bool(east * east + north * north <= np.float32(distance_km * distance_km))
 
 
 @scalar
-def sample_anvil(kelvin: Array, row: int, column: int, frame: Frame) -> tuple[int, int, float]:
-    """On the ring around a pixel: how many samples are anvil, how many missing, and their sum."""
-    per_area = 1 / (frame[0] * frame[3] - frame[1] * frame[2])
-    anvil, missing, total = 0, 0, 0.0
-    for direction in range(DIRECTIONS):
-        east, north = RING_EAST[direction], RING_NORTH[direction]
-        x = column + math.floor((east * frame[3] - north * frame[2]) * per_area + 0.5)
-        y = row + math.floor((north * frame[0] - east * frame[1]) * per_area + 0.5)
-        if not (0 <= y < kelvin.shape[0] and 0 <= x < kelvin.shape[1]) or math.isnan(kelvin[y, x]):
-            missing += 1
-        elif kelvin[y, x] <= ANVIL_K:
-            anvil += 1
-            total += kelvin[y, x]
-    return anvil, missing, total
-
-
-@scalar
-def _span(centre: int, distance_km: float, size: int) -> range:
-    reach = int(distance_km / SMALLEST_PIXEL_KM)
+def _span(centre: int, distance_km: int, size: int) -> range:
+    reach = distance_km // SMALLEST_PIXEL_KM
     return range(max(centre - reach, 0), min(centre + reach + 1, size))
 
 
 @scalar
-def _has_rival(
-    kelvin: Array, state: Array, row: int, column: int, frame: Frame, rival: int
-) -> bool:
-    """Whether a colder pixel in the state `rival` is near. Ties go north, then west."""
-    own = kelvin[row, column]
-    for y in _span(row, APART_KM, kelvin.shape[0]):
-        for x in _span(column, APART_KM, kelvin.shape[1]):
-            if state[y, x] >= rival and (kelvin[y, x], y, x) < (own, row, column):  # noqa: SIM102
-                if within(frame, y - row, x - column, APART_KM):
-                    return True
-    return False
+def _sample_anvil(kelvin: Array, row: int, column: int, frame: Frame) -> tuple[int, int, Real]:
+    """On the ring around a pixel: the anvil samples, the missing ones, and the anvil's excess.
+
+    The excess sums differences from the pixel, which float32 holds exactly.
+    """
+    per_area = ONE / (frame[0] * frame[3] - frame[1] * frame[2])
+    anvil, missing, excess = 0, 0, ZERO
+    for direction in range(DIRECTIONS):
+        east, north = RING_EAST[direction], RING_NORTH[direction]
+        x = column + int(floor((east * frame[3] - north * frame[2]) * per_area + HALF))
+        y = row + int(floor((north * frame[0] - east * frame[1]) * per_area + HALF))
+        if not (0 <= y < kelvin.shape[0] and 0 <= x < kelvin.shape[1]) or math.isnan(kelvin[y, x]):
+            missing += 1
+        elif kelvin[y, x] <= ANVIL_K:
+            anvil += 1
+            excess += kelvin[y, x] - kelvin[row, column]
+    return anvil, missing, excess
 
 
 @scalar
 def _is_rim(kelvin: Array, row: int, column: int) -> bool:
-    """Whether a missing pixel has a neighbour with a value, which most of space has not."""
+    """Whether a pixel is missing, but has a neighbour with a value, which most of space has not."""
     above, below = max(row - 1, 0), min(row + 1, kelvin.shape[0] - 1)
     left, right = max(column - 1, 0), min(column + 1, kelvin.shape[1] - 1)
-    return not (
+    return math.isnan(kelvin[row, column]) and not (
         math.isnan(kelvin[above, column])
         and math.isnan(kelvin[below, column])
         and math.isnan(kelvin[row, left])
@@ -109,77 +113,93 @@ def _is_rim(kelvin: Array, row: int, column: int) -> bool:
     )
 
 
+@scalar
+def is_beside_gap(kelvin: Array, row: int, column: int, frame: Frame) -> bool:
+    """A missing pixel may have been a top's centre, so the cold pixels near it are not assessed."""
+    for y in _span(row, TOP_KM, kelvin.shape[0]):
+        for x in _span(column, TOP_KM, kelvin.shape[1]):
+            if _is_rim(kelvin, y, x) and _within(frame, y - row, x - column, TOP_KM):
+                return True
+    return False
+
+
+@scalar
+def anvil_test(kelvin: Array, row: int, column: int, frame: Frame) -> tuple[int, int]:
+    """A cold pixel's first state, and its mark: -1 where the missing samples would have decided."""
+    anvil, missing, excess = _sample_anvil(kelvin, row, column, frame)
+    passes = anvil >= FEWEST_SAMPLES and excess >= COLDER_BY_K * np.float32(anvil)
+    return UNDECIDED if passes else NOTHING, -1 if anvil < FEWEST_SAMPLES <= anvil + missing else 0
+
+
+@scalar
+def next_state(kelvin: Array, state: Array, row: int, column: int, frame: Frame, rival: int) -> int:
+    """A colder top nearby drops an undecided pixel; with no colder candidate, it is a top."""
+    own = kelvin[row, column]
+    for y in _span(row, APART_KM, kelvin.shape[0]):
+        for x in _span(column, APART_KM, kelvin.shape[1]):
+            # Ties go north, then west.
+            if state[y, x] >= rival and (kelvin[y, x], y, x) < (own, row, column):  # noqa: SIM102
+                if _within(frame, y - row, x - column, APART_KM):
+                    return NOTHING if rival == TOP else UNDECIDED
+    return UNDECIDED if rival == TOP else TOP
+
+
+@scalar
+def mark_top(kelvin: Array, marks: Array, row: int, column: int, frame: Frame) -> None:
+    """Marks the pixels around a top's centre that are colder than halfway to its anvil."""
+    anvil, _, excess = _sample_anvil(kelvin, row, column, frame)
+    for y in _span(row, TOP_KM, kelvin.shape[0]):
+        for x in _span(column, TOP_KM, kelvin.shape[1]):
+            cold = (kelvin[y, x] - kelvin[row, column]) * np.float32(2 * anvil) < excess
+            if cold and _within(frame, y - row, x - column, TOP_KM):
+                marks[y, x] = 1
+
+
 @kernel
 def _find_candidates(
-    kelvin: Array, x_rad: Array, y_rad: Array, detected: Array
-) -> list[tuple[int, int, Frame, float]]:
-    """Pixels that pass the anvil test, with their anvil's mean. Marks the rest 0, or -1."""
-    sin_x, cos_x, sin_y, cos_y = np.sin(x_rad), np.cos(x_rad), np.sin(y_rad), np.cos(y_rad)
-    candidates = []
-    for row in range(kelvin.shape[0]):
-        values, marks, cold = kelvin[row], detected[row], 0
-        for column in range(values.size):
+    kelvin: Array, grid: Sines, scene: int, state: Array, detected: Array
+) -> list[tuple[int, int, Frame]]:
+    """Pixels that pass the anvil test. Rows with nothing cold, or with no gap near, are skipped."""
+    candidates, (height, width) = [], kelvin.shape
+    gaps, colds = np.zeros(height, np.int32), np.zeros(height, np.int32)
+    for row in range(height):
+        values, marks, missing, cold = kelvin[row], detected[row], np.int32(0), np.int32(0)
+        for column in range(width):
             marks[column] = -1 if math.isnan(values[column]) else 0
-            cold += values[column] <= CANDIDATE_K
-        for column in range(values.size if cold else 0):
-            if not values[column] <= CANDIDATE_K:
+            missing = np.int32(missing + math.isnan(values[column]))
+            cold = np.int32(cold + (values[column] < WARMEST_IN_TOP_K))
+        gaps[row], colds[row] = missing, cold
+    for row in range(height):
+        values, marks, near = kelvin[row], detected[row], _span(row, TOP_KM, height)
+        gap_is_near = gaps[near.start : near.stop].any()
+        for column in range(width if colds[row] else 0):
+            is_cold = values[column] <= CANDIDATE_K
+            may_be_doubted = gap_is_near and values[column] < WARMEST_IN_TOP_K
+            if not (is_cold or may_be_doubted):
                 continue
-            frame = local_frame(sin_x[column], cos_x[column], sin_y[row], cos_y[row])
-            anvil, missing, total = sample_anvil(kelvin, row, column, frame)
-            if anvil < FEWEST_SAMPLES <= anvil + missing:
-                marks[column] = -1  # the missing samples would have decided
-            elif anvil >= FEWEST_SAMPLES and total / anvil - values[column] >= COLDER_BY_K:
-                candidates.append((row, column, frame, total / anvil))
+            frame = local_frame(sight_of(grid, scene, row, column))
+            if is_cold:
+                state[row, column], marks[column] = anvil_test(kelvin, row, column, frame)
+            if state[row, column]:
+                candidates.append((row, column, frame))
+            if may_be_doubted and is_beside_gap(kelvin, row, column, frame):
+                marks[column] = -1
     return candidates
 
 
+@also_on_gpu
 @kernel
-def _doubt_beside_gaps(kelvin: Array, x_rad: Array, y_rad: Array, detected: Array) -> None:
-    """A missing pixel may have been a top's centre, so the cold pixels near it are not assessed."""
-    height, width = kelvin.shape
-    for row in range(height):
-        if detected[row].min() >= 0:
-            continue
-        for column in range(width):
-            if not math.isnan(kelvin[row, column]) or not _is_rim(kelvin, row, column):
-                continue
-            for y in _span(row, TOP_KM, height):
-                for x in _span(column, TOP_KM, width):
-                    if detected[y, x] == 0 and kelvin[y, x] < WARMEST_IN_TOP_K:
-                        across, down = x_rad[x], y_rad[y]
-                        frame = local_frame(
-                            math.sin(across), math.cos(across), math.sin(down), math.cos(down)
-                        )
-                        detected[y, x] = -1 if within(frame, row - y, column - x, TOP_KM) else 0
-
-
-@kernel
-def detect_tops(kelvin: Array, x_rad: Array, y_rad: Array) -> Array:
+def detect_tops(kelvin: Array, centres: Sines) -> Array:
     """1, 0 or -1 (not assessed) over (scene, y, x). Pixels that see space must be NaN."""
     detected = np.empty(kelvin.shape, np.int8)
     for scene in range(kelvin.shape[0]):
-        image, marks = kelvin[scene], detected[scene]
-        candidates = _find_candidates(image, x_rad[scene], y_rad[scene], marks)
-        _doubt_beside_gaps(image, x_rad[scene], y_rad[scene], marks)
-        state = np.zeros(image.shape, np.uint8)
-        for row, column, _, _ in candidates:
-            state[row, column] = UNDECIDED
-        for _ in range(ROUNDS):
-            for row, column, frame, _ in candidates:
-                if state[row, column] == UNDECIDED and _has_rival(
-                    image, state, row, column, frame, TOP
-                ):
-                    state[row, column] = NOTHING
-            for row, column, frame, _ in candidates:
-                if state[row, column] == UNDECIDED and not _has_rival(
-                    image, state, row, column, frame, UNDECIDED
-                ):
-                    state[row, column] = TOP
-        for row, column, frame, anvil_mean in candidates:
+        image, marks, state = kelvin[scene], detected[scene], np.zeros(kelvin.shape[1:], np.uint8)
+        candidates = _find_candidates(image, centres, scene, state, marks)
+        for rival in PASSES:
+            for row, column, frame in candidates:
+                if state[row, column] == UNDECIDED:
+                    state[row, column] = next_state(image, state, row, column, frame, rival)
+        for row, column, frame in candidates:
             if state[row, column] == TOP:
-                halfway = (image[row, column] + anvil_mean) / 2
-                for y in _span(row, TOP_KM, image.shape[0]):
-                    for x in _span(column, TOP_KM, image.shape[1]):
-                        if image[y, x] < halfway and within(frame, y - row, x - column, TOP_KM):
-                            marks[y, x] = 1
+                mark_top(image, marks, row, column, frame)
     return detected

@@ -6,6 +6,8 @@ results would depend on where a tile is cut, and NaN must keep meaning "missing"
 
 import zlib
 from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,11 +17,13 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Empty = Callable[[tuple[int, ...], Any], Array]  # such as np.empty
 Real = Any  # float32 or float64, as the caller chooses
+Index = Any  # of any width; an unsigned one spares Numba a test for counting from the end
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 SOURCE_DIGEST = zlib.crc32(
-    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
 )
 
 # A bare Python literal would promote float32 arithmetic to float64.
@@ -32,10 +36,14 @@ NAN = np.float32(np.nan)
 
 def kernel(function: Function) -> Function:
     """A loop over arrays: compiled once per machine, and run without the GIL."""
-    # Numba's cache watches only the kernel's own file, and would miss a change in what it calls.
-    function.__qualname__ += f"_{SOURCE_DIGEST:08x}"
-    compiled: Any = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, cache=True, error_model="numpy")(versioned(function))
     return cast(Function, compiled)
+
+
+def versioned(function: Function) -> Function:
+    """Numba's cache watches only a kernel's own file, and would miss a change in what it calls."""
+    function.__qualname__ += f"_{SOURCE_DIGEST:08x}"
+    return function
 
 
 def inner_loop(function: Function) -> Function:
@@ -45,6 +53,32 @@ def inner_loop(function: Function) -> Function:
 
 
 def scalar(function: Function) -> Function:
-    """The arithmetic of one pixel, for any loop to call."""
+    """The arithmetic of one pixel, for any loop to call, on the CPU or the GPU."""
     registered: Function = register_jitable(error_model="numpy", forceinline=True)(function)
     return registered
+
+
+def also_on_gpu(function: Function) -> Function:
+    """If the first array is on a card, call this function's namesake under `kernels.gpu`."""
+    home = function.__module__.replace(".kernels.", ".kernels.gpu.")
+
+    @wraps(function)
+    def by_array_type(*arguments: Any) -> Any:
+        path = getattr(import_module(home), function.__name__) if on_gpu(arguments) else function
+        return path(*arguments)
+
+    return cast(Function, by_array_type)
+
+
+def on_gpu(values: Any) -> bool:
+    """Whether an array, or the first in a tuple, is CuPy's."""
+    if isinstance(values, tuple):
+        return on_gpu(values[0])
+    return type(values).__module__ == "cupy"
+
+
+def map_arrays(move: Callable[[Array], Any], values: Any) -> Any:
+    """The values with each array moved, also inside tuples."""
+    if isinstance(values, tuple):
+        return getattr(values, "_make", tuple)(map_arrays(move, value) for value in values)
+    return move(values) if isinstance(values, np.ndarray) or on_gpu(values) else values

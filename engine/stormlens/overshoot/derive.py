@@ -12,13 +12,12 @@ from stormlens.archive.manifest import Kind, Manifest
 from stormlens.archive.placement import Placement
 from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.schema import INFRARED, VISIBLE, Layer, schema_of
-from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.store import is_store, open_store
 from stormlens.archive.writer import writing
 from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
-from stormlens.overshoot.view import explain_unassessed
+from stormlens.overshoot.view import causes_in, explain_unassessed
 from stormlens.readers.sources import Sources, as_list
 from stormlens.runtime.abi_inputs import AbiInputs
 from stormlens.runtime.batches import Batch
@@ -47,18 +46,19 @@ class DeriveJob(WriteJob):
         "bands of a scan in one run, or gather them in an archive."
     )
 
-    def blank_rows(self, scenes: Scenes) -> Array:
+    def tallied_rows(self, scenes: Scenes, tally: Array) -> Array:
         """Rows for what this job makes, with all that they share with the scenes' own."""
-        return schema_of(*(layer.name for layer in self.makes)).rows_like(scenes.rows)
+        rows = schema_of(*(layer.name for layer in self.makes)).rows_like(scenes.rows)
+        for cause, pixels in causes_in(tally).items():
+            rows[f"{cause}_pixels"] = pixels
+        return rows
 
     @abstractmethod
     def derive(self, batch: Batch) -> tuple[Array, Pixels]:
         """Index rows and pixels of the batch's tile."""
 
     def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
-        # A chunk of results comes from more channel 2 than a processor's cache holds.
-        size = scenes_like_mesoscale(batch.scenes.shape)
-        parts = [self.derive(Batch(scenes, batch.tile)) for scenes in batch.scenes.split(size)]
+        parts = [self.derive(piece) for piece in batch.pieces()]
         if len(parts) == 1:
             return parts[0]
         rows = np.concatenate([rows for rows, _ in parts], dtype=parts[0][0].dtype)
@@ -91,6 +91,10 @@ class DeriveJob(WriteJob):
         return np.asarray(np.any([rows[name] > others[name] for name in issued], axis=0))
 
 
+def recorded_with_box(recorded: Mapping[str, Any], box: Box | None) -> dict[str, Any]:
+    return {**recorded, "bbox": list(box) if box else None}
+
+
 def derive(
     job: DeriveJob,
     sources: Sources,
@@ -110,7 +114,7 @@ def derive(
             "kind": job.kind,
             "layers": [layer.name for layer in (*job.makes, *job.leaves_room_for)],
             "synthetic": bool(archive and archive.manifest.synthetic),
-            "settings": {**recorded, "bbox": list(job.box) if job.box else None},
+            "settings": recorded_with_box(recorded, job.box),
             "source": archive and os.path.relpath(archive.path, local_path(output)),
         }
     )

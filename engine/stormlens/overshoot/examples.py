@@ -10,12 +10,12 @@ from stormlens.archive.schema import time_text
 from stormlens.archive.window import Window
 from stormlens.kernels.geometry import latitude_longitude
 from stormlens.kernels.jit import Array
-from stormlens.overshoot.count import judged_pixels
+from stormlens.overshoot.count import CountScenes
 from stormlens.overshoot.labels import LabelledScenes
 from stormlens.report.figures import SceneMap
-from stormlens.runtime.batches import Batch
+from stormlens.runtime.batches import Batch, tiles
+from stormlens.runtime.device import Device
 from stormlens.runtime.engine import Engine
-from stormlens.settings import Verify
 from stormlens.verify.tables import storm_days
 
 MAPS = 6
@@ -23,7 +23,7 @@ SIDE = 200  # pixels; any more, and single ones could not be seen
 
 
 def example_maps(
-    engine: Engine, slabs: Sequence[LabelledScenes], table: pd.DataFrame, settings: Verify
+    engine: Engine, slabs: Sequence[LabelledScenes], table: pd.DataFrame, job: CountScenes
 ) -> list[SceneMap]:
     """The busiest scenes of the table, from different days where there are enough."""
     events = table["hits"] + table["misses"] + table["false_alarms"]
@@ -39,13 +39,15 @@ def example_maps(
         for scenes in slabs
         if scenes.sector == sector and (found := scenes.rows["time"] == time).any()
     ]
-    with engine.map(partial(_scene_map, settings), single) as maps:
+    with engine.map(partial(_scene_map, job, engine.device), single) as maps:
         return list(maps)
 
 
-def _scene_map(settings: Verify, scene: LabelledScenes) -> SceneMap:
+def _scene_map(job: CountScenes, device: Device, scene: LabelledScenes) -> SceneMap:
     whole = Window.whole(scene.shape)
-    detected, labels, _ = judged_pixels(Batch(scene, whole), settings)
+    detected, labels = judged = np.empty((2, 1, *scene.shape), np.int8)
+    for tile in tiles(scene.shape, job.settings.tile_size, (1, 1)):
+        judged[tile.within(whole)] = job.judged_pixels(Batch(scene, tile, device))
     assessed = (detected[0] >= 0) & (labels[0] >= 0)
     events = assessed & (detected[0] + labels[0] > 0)
     window = _busiest_window(events if events.any() else assessed)

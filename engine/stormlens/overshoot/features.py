@@ -2,16 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-
 from stormlens.archive import schema
 from stormlens.archive.scenes import Pixels
 from stormlens.archive.storage import PathLike
 from stormlens.kernels.features import FEATURES
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.derive import DeriveJob, derive
-from stormlens.overshoot.extract import extract_features
-from stormlens.overshoot.view import tally_causes
+from stormlens.overshoot.scan import extract_features
 from stormlens.readers.sources import Sources
 from stormlens.runtime.batches import Batch
 from stormlens.runtime.update import Outcome
@@ -31,7 +28,5 @@ class WriteFeatures(DeriveJob):
     makes = (schema.FEATURES,)
 
     def derive(self, batch: Batch) -> tuple[Array, Pixels]:
-        features, _, codes = extract_features(batch, MAX_VISIBLE_ZENITH_DEG, self.box)
-        rows = self.blank_rows(batch.scenes)
-        tally_causes(rows, codes, np.isnan(features[0] + features[1]))
-        return rows, dict(zip(FEATURES, features, strict=True))
+        tally, values = extract_features(batch, MAX_VISIBLE_ZENITH_DEG, self.box)
+        return self.tallied_rows(batch.scenes, tally), dict(zip(FEATURES, values, strict=True))

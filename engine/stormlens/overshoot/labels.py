@@ -13,7 +13,9 @@ from stormlens.archive.store import Store
 from stormlens.archive.window import Window
 from stormlens.errors import UsageError
 from stormlens.kernels.features import COOL_K
-from stormlens.kernels.jit import Array
+from stormlens.kernels.jit import Array, Empty
+from stormlens.runtime.batches import Batch
+from stormlens.settings import Label
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,10 @@ class LabelledScenes(StoredScenes):
     def take(self, chosen: Array) -> Self:
         return replace(super().take(chosen), labels=self.labels.take(chosen))
 
-    def read(self, variables: Sequence[str], window: Window) -> Pixels:
+    def read(self, variables: Sequence[str], window: Window, empty: Empty = np.empty) -> Pixels:
         own = [name for name in variables if name != "convection"]
         theirs = [name for name in variables if name == "convection"]
-        return {**super().read(own, window), **self.labels.read(theirs, window)}
+        return {**super().read(own, window, empty), **self.labels.read(theirs, window, empty)}
 
 
 def with_labels(scenes: StoredScenes, store: Store) -> LabelledScenes:
@@ -55,6 +57,8 @@ def with_labels(scenes: StoredScenes, store: Store) -> LabelledScenes:
     )
 
 
-def mask_warm(labels: Array, kelvin: Array) -> None:
-    """The paper's masking: no convection under cloud warmer than 250 K."""
-    np.minimum(labels, 0, out=labels, where=kelvin > COOL_K)
+def read_labels(batch: Batch, settings: Label) -> Array:
+    labels = batch.scenes.read(["convection"], batch.tile, batch.device.empty)["convection"]
+    if settings.mask_warm_labels:  # as the paper does: no convection under warm cloud
+        np.minimum(labels, 0, out=labels, where=batch.scenes.temperature(batch.tile) > COOL_K)
+    return labels

@@ -9,23 +9,13 @@ import numpy as np
 from stormlens.archive.schema import MISSING_FLAG
 from stormlens.kernels import sampling
 from stormlens.kernels.jit import Array
-from stormlens.overshoot.extract import extract_features
-from stormlens.overshoot.labels import mask_warm
+from stormlens.overshoot.labels import read_labels
+from stormlens.overshoot.scan import extract_features
 from stormlens.runtime.batches import Batch, Reduction
 from stormlens.settings import Train
 
 DRAWN = np.dtype([("ticket", "uint64"), ("features", "float32", 3)])
 ANY_TICKET = 2**64 - 1
-
-
-def labelled_features(batch: Batch, settings: Train) -> tuple[tuple[Array, ...], Array]:
-    """Features and labels; a label is -1 wherever the pixel cannot be learnt from."""
-    features = extract_features(batch, settings.max_zenith, settings.bbox).features
-    labels = batch.scenes.read(["convection"], batch.tile)["convection"]
-    if settings.mask_warm_labels:
-        mask_warm(labels, features[2])
-    labels[np.isnan(features[0] + features[1])] = MISSING_FLAG
-    return features, labels
 
 
 @dataclass
@@ -63,7 +53,9 @@ class DrawSample(Reduction[list[Stratum]]):
     ramp_up = True
 
     def summarise(self, batch: Batch) -> list[Stratum]:
-        features, labels = labelled_features(batch, self.settings)
+        features = extract_features(batch, self.settings.max_zenith, self.settings.bbox).values
+        labels = read_labels(batch, self.settings)
+        labels[np.isnan(features[0] + features[1])] = MISSING_FLAG
         population, strata, tickets = sampling.draw(
             labels,
             features[2],

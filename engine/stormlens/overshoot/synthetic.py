@@ -2,16 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
+from stormlens.archive.manifest import Manifest
 from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.schema import ARCHIVE, CONVECTION, INFRARED, MISSING_FLAG, VISIBLE
+from stormlens.archive.storage import PathLike
 from stormlens.archive.window import Shape, Window
+from stormlens.archive.writer import writing
 from stormlens.kernels.geometry import FINE
-from stormlens.kernels.jit import Array
-from stormlens.overshoot.view import view_of
+from stormlens.kernels.illumination import illuminate
+from stormlens.kernels.jit import Array, Empty
+from stormlens.overshoot.view import lighting_of
+from stormlens.runtime.copy import CopyLayers
+from stormlens.runtime.engine import start_engine
+from stormlens.runtime.inputs import FixedInputs
+from stormlens.runtime.update import Outcome, update
+from stormlens.settings import Write, parse
 
 FIRST_DAY = np.datetime64("2024-05-25T00:00", "ms")
 HOURS_UTC = (16, 18, 20, 22)
@@ -40,14 +50,20 @@ def synthetic_scenes(
     return SyntheticScenes("G16-M1", shape, rows, rows["time"] + seed)
 
 
+def write_synthetic(scenes: Scenes, archive: PathLike, **settings: Any) -> Outcome:
+    chosen = parse(Write, settings)
+    with start_engine(chosen) as engine, writing(archive, Manifest.for_archive(True)) as store:
+        return update(engine, CopyLayers(), FixedInputs([scenes]), store, chosen)
+
+
 @dataclass(frozen=True)
 class SyntheticScenes(Scenes):
     """Addresses are seeds."""
 
-    def read(self, variables: Sequence[str], window: Window) -> Pixels:
+    def read(self, variables: Sequence[str], window: Window, empty: Empty = np.empty) -> Pixels:
         whole = Window.whole(self.shape)
         skies = [_Sky(self.shape, np.random.default_rng(seed)) for seed in self.addresses]
-        secant = view_of(self.rows, whole, None).secant[:, 1:, 1:]
+        secant = illuminate(lighting_of(self.rows, whole, None))[0][:, 1:, 1:]
         sunlight = np.clip(1 / secant, 0, 1).repeat(FINE, axis=1).repeat(FINE, axis=2)
         visible = np.stack([sky.albedo for sky in skies]) * sunlight / REFLECTANCE_SCALE
         infrared = (np.stack([sky.kelvin for sky in skies]) - KELVIN_OFFSET) / KELVIN_SCALE

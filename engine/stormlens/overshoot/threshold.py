@@ -1,13 +1,17 @@
 """The threshold with the best CSI, from exact histograms of the model's probabilities."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
+from stormlens.archive.schema import MISSING_FLAG
 from stormlens.errors import StormlensError
 from stormlens.kernels import ebm
 from stormlens.kernels.jit import Array
-from stormlens.overshoot.sample import labelled_features
+from stormlens.kernels.overshoot import detect_by_model
+from stormlens.overshoot.labels import read_labels
+from stormlens.overshoot.scan import FEATURE_HALO, read_scan
 from stormlens.runtime.batches import Batch, Reduction
 from stormlens.settings import Train
 
@@ -24,11 +28,13 @@ class CountSteps(Reduction[Array]):
     label = "validating"
 
     def summarise(self, batch: Batch) -> Array:
-        features, labels = labelled_features(batch, self.settings)
-        steps = ebm.probability_steps(tuple(feature.ravel() for feature in features), self.tables)
-        return np.stack(
-            [np.bincount(steps[labels.ravel() == label], minlength=BINS) for label in (0, 1)]
+        scan = read_scan(batch, FEATURE_HALO, self.settings.max_zenith, self.settings.bbox)
+        steps = cast(
+            Array, batch.device.run(detect_by_model, scan, self.tables, 0).probability_steps
         )
+        labels = read_labels(batch, self.settings)
+        labels[steps == ebm.MISSING_PROBABILITY] = MISSING_FLAG
+        return np.stack([np.bincount(steps[labels == label], minlength=BINS) for label in (0, 1)])
 
     def combine(self, total: Array, part: Array) -> Array:
         return np.add(total, part, out=total if total.flags.writeable else None)

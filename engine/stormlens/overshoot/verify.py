@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stormlens.archive.schema import CONVECTION
+from stormlens.archive.schema import CONVECTION, INFRARED
 from stormlens.archive.storage import PathLike, local_path, replace_files
 from stormlens.archive.store import Store, is_store, open_store
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
-from stormlens.overshoot.count import count_scenes
+from stormlens.overshoot.count import CountScenes, count_scenes
+from stormlens.overshoot.derive import recorded_with_box
 from stormlens.overshoot.detect import stored_model
+from stormlens.overshoot.detectors import choose_method
 from stormlens.overshoot.examples import example_maps
 from stormlens.overshoot.labels import with_labels
 from stormlens.overshoot.model import Model
@@ -22,6 +24,7 @@ from stormlens.overshoot.view import CAUSES, explain_unassessed
 from stormlens.report.figures import Curve
 from stormlens.report.page import split_names, verification_page
 from stormlens.runtime.engine import start_engine
+from stormlens.runtime.inputs import FixedInputs
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import select_stored
 from stormlens.settings import Verify, parse
@@ -42,34 +45,51 @@ class Verification:
 
 
 def ot_verify(
-    store: PathLike, output: PathLike, labels: PathLike | None = None, **settings: Any
+    store: PathLike,
+    output: PathLike,
+    labels: PathLike | None = None,
+    model: Model | PathLike | None = None,
+    **settings: Any,
 ) -> Verification:
     """Write tables, summary.json and index.html to `output`. Settings: `settings.Verify`.
 
+    `store` holds detections, or is an archive to detect in, with `model` or without one.
     Labels come from `labels`, else from the store itself, else from the archive it was made from.
     """
     chosen, folder = parse(Verify, settings), local_path(output)
-    detections = open_store(store, "detections")
-    truth = _label_store(detections, labels)
+    judged = open_store(store, "detections", "archive")
+    truth = _label_store(judged, labels)
     _require_replaceable(folder)
-    model = stored_model(detections)
-    slabs = [with_labels(scenes, truth) for scenes in select_stored(detections, chosen)]
+    selected, synthetic = select_stored(judged, chosen), judged.manifest.synthetic
+    if judged.manifest.kind == "archive":
+        method = choose_method(model, chosen)
+        method.detector.accept(selected.column("layers"), FixedInputs(selected))
+        method.warn_if_untried(synthetic)
+        selected = selected.where(lambda scenes: INFRARED.within(scenes.rows))
+        job, used = CountScenes(chosen, method.detector), method.model
+        recorded = recorded_with_box(method.recorded, chosen.bbox)
+    elif model is not None or chosen.model_fields_set & {"threshold", "max_zenith"}:
+        raise UsageError(
+            f"{judged.path} holds finished detections. Give its archive to verify another model, "
+            "threshold or max_zenith."
+        )
+    else:
+        job, used, recorded = CountScenes(chosen), stored_model(judged), judged.manifest.settings
+    slabs = [with_labels(scenes, truth) for scenes in selected]
     if not any(scenes.labelled.any() for scenes in slabs):
         raise StormlensError(
             f"{truth.path} has no label for any of these scenes. Add labels with "
             "`stormlens ingest mrms`, or name a labelled archive with --labels."
         )
     with start_engine(chosen) as engine:
-        scenes, causes = count_scenes(engine, slabs, chosen)
-        scenes["split"] = _splits(scenes["time"].to_numpy(), model, detections.manifest.synthetic)
+        scenes, causes = count_scenes(engine, slabs, job)
+        scenes["split"] = _splits(scenes["time"].to_numpy(), used, synthetic)
         tables = score_tables(scenes)
-        recorded = {
-            f"verify_{k}": v for k, v in chosen.model_dump(mode="json", include=RECORDED).items()
-        }
-        recorded = detections.manifest.settings | truth.manifest.label_settings | recorded
-        summary = summarise(tables, causes, detections.manifest.synthetic, recorded)
-        maps = example_maps(engine, slabs, scenes[scenes["split"] == summary.split], chosen)
-    curves = [Curve(t.features, t.cuts, np.array(t.scores)) for t in model.terms] if model else []
+        own = chosen.model_dump(mode="json", include=RECORDED)
+        recorded = recorded | truth.manifest.label_settings | {f"verify_{k}": own[k] for k in own}
+        summary = summarise(tables, causes, synthetic, recorded)
+        maps = example_maps(engine, slabs, scenes[scenes["split"] == summary.split], job)
+    curves = [Curve(t.features, t.cuts, np.array(t.scores)) for t in used.terms] if used else []
     _write(folder, summary, tables, verification_page(summary, tables, curves, maps, CAUSES))
     _log(summary, folder)
     return Verification(summary, tables, folder / PAGE_FILE)

@@ -2,20 +2,26 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.window import Window
-from stormlens.kernels.counts import count_pixels
 from stormlens.kernels.geometry import scan_angles
-from stormlens.kernels.illumination import LIMB, LOW_SUN, OUTSIDE_BOX, illuminate
+from stormlens.kernels.illumination import (
+    IN_VIEW,
+    LIMB,
+    LOW_SUN,
+    OUTSIDE_BOX,
+    Lighting,
+    illuminate,
+    lighting,
+)
 from stormlens.kernels.jit import Array
-from stormlens.runtime.selection import Box, inside_box
 
 SKETCH_STEPS = 16
 WIDEST_PIXEL_DEG = 0.1  # of arc on the ground, short of the limb
+CAUSE_OF_CODE = {LOW_SUN: "low_sun", LIMB: "limb", OUTSIDE_BOX: "outside", IN_VIEW: "missing"}
 CAUSES = {
     "low_sun": "the sun was too low",
     "limb": "they lie in space or beyond 70 degrees of satellite zenith",
@@ -27,45 +33,31 @@ CAUSES = {
 }
 
 
-class View(NamedTuple):
-    secant: Array  # of the solar zenith angle, at pixel corners
-    codes: Array
-
-
-def view_of(rows: Array, window: Window, max_zenith_deg: float | None) -> View:
-    """With no `max_zenith_deg`, the sun does not matter."""
+def lighting_of(rows: Array, window: Window, max_zenith_deg: float | None) -> Lighting:
     edges = window.angles(rows["x_origin"], rows["y_origin"], edges=True)
-    limit = math.cos(math.radians(max_zenith_deg)) if max_zenith_deg else -2.0
-    longitude = rows["projection_longitude"].copy()
-    return View(*illuminate(*edges, rows["time"].copy(), longitude, limit))
+    return lighting(*edges, rows["time"], rows["projection_longitude"], max_zenith_deg)
 
 
 def may_be_lit(max_zenith_deg: float, scenes: Scenes) -> Array:
+    return window_may_be_lit(max_zenith_deg, scenes.rows, Window.whole(scenes.shape))
+
+
+def window_may_be_lit(max_zenith_deg: float, rows: Array, window: Window) -> Array:
     """False for the scenes in which the sun is surely too low everywhere, from a few points."""
-    rows, columns = (np.linspace(0, side, SKETCH_STEPS + 1) for side in scenes.shape)
-    angles = scan_angles(scenes.rows["x_origin"], scenes.rows["y_origin"], rows, columns)
-    longitude = scenes.rows["projection_longitude"].copy()
-    secant, _ = illuminate(*angles, scenes.rows["time"].copy(), longitude, 0.0)
-    margin_deg = max(scenes.shape) / SKETCH_STEPS * WIDEST_PIXEL_DEG
+    shares = np.arange(SKETCH_STEPS + 1) / SKETCH_STEPS
+    down, across = window.top + shares * window.shape[0], window.left + shares * window.shape[1]
+    angles = scan_angles(rows["x_origin"], rows["y_origin"], down - 0.5, across - 0.5)
+    secant, _ = illuminate(lighting(*angles, rows["time"], rows["projection_longitude"], None))
+    margin_deg = max(window.shape) / SKETCH_STEPS * WIDEST_PIXEL_DEG
     return np.asarray(
         (1 / secant >= math.cos(math.radians(max_zenith_deg + margin_deg))).any(axis=(1, 2))
     )
 
 
-def mark_outside(box: Box, rows: Array, tile: Window, codes: Array) -> Array:
-    """Marks the pixels outside the box in `codes`, and returns them as a mask."""
-    outside = ~inside_box(box, rows, tile)
-    codes[outside] = OUTSIDE_BOX
-    return outside
-
-
-def tally_causes(rows: Array, codes: Array, unassessed: Array) -> None:
-    """Record in each row why its pixels were not assessed."""
-    rows["missing_pixels"] = count_pixels(unassessed)
-    if rows["missing_pixels"].any():
-        for name, code in (("low_sun", LOW_SUN), ("limb", LIMB), ("outside", OUTSIDE_BOX)):
-            rows[f"{name}_pixels"] = count_pixels(codes == code)
-            rows["missing_pixels"] -= rows[f"{name}_pixels"]
+def causes_in(tally: Array) -> dict[str, Array]:
+    """Each scene's pixels that were not assessed, by cause."""
+    outcomes = tally.sum(axis=2)
+    return {name: outcomes[:, code] for code, name in CAUSE_OF_CODE.items()}
 
 
 def explain_unassessed(pixels: int, causes: Mapping[str, int]) -> str | None:

@@ -11,7 +11,7 @@ from stormlens.archive.schema import ARCHIVE, INFRARED, POSITION, SAME_PLACE, VI
 from stormlens.archive.window import Shape, Window
 from stormlens.errors import BadFiles, FileFormatError
 from stormlens.kernels.calibration import MISSING_COUNT
-from stormlens.kernels.jit import Array
+from stormlens.kernels.jit import Array, Empty
 from stormlens.readers.abi import Header, read_band, read_header
 from stormlens.readers.abi_names import AbiFile
 
@@ -38,12 +38,12 @@ def pair_bands(sector: str, shape: Shape, files: Iterable[AbiFile]) -> "FileScen
 class FileScenes(Scenes):
     """Addresses are each band's AbiFile. Reading fills in the rows' position and calibration."""
 
-    def read(self, variables: Sequence[str], window: Window) -> Pixels:
+    def read(self, variables: Sequence[str], window: Window, empty: Empty = np.empty) -> Pixels:
         pixels: dict[str, Array] = {}
         with BadFiles() as bad:
             for layer in BANDS:
                 if any(variable.name in variables for variable in layer.variables):
-                    pixels |= self._read_band(layer, window, bad)
+                    pixels |= self._read_band(layer, window, empty, bad)
         return pixels
 
     def pass_over_visible(self) -> None:
@@ -53,10 +53,12 @@ class FileScenes(Scenes):
                     with bad.noted():
                         read_header(file)
 
-    def _read_band(self, layer: Layer, window: Window, bad: BadFiles) -> dict[str, Array]:
+    def _read_band(
+        self, layer: Layer, window: Window, empty: Empty, bad: BadFiles
+    ) -> dict[str, Array]:
         counted, flagged = layer.variables
         shape = (len(self), *window.zoomed(counted.zoom).shape)
-        counts, quality = np.empty(shape, np.uint16), None
+        counts, quality = empty(shape, np.uint16), None
         present = layer.within(self.rows)
         counts[~present] = MISSING_COUNT
         for scene in np.flatnonzero(present):

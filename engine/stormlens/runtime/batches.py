@@ -1,13 +1,15 @@
 """Cutting scenes into tasks: several small scenes, or one tile of a large one."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.window import Shape, Window
+from stormlens.runtime.device import Device
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.progress import progress
 from stormlens.settings import Run
@@ -19,6 +21,12 @@ Summary = TypeVar("Summary")
 class Batch:
     scenes: Scenes
     tile: Window
+    device: Device
+
+    def pieces(self, factor: int = 1) -> Iterator["Batch"]:
+        """As many scenes at a time as suit the device, however many the batch has."""
+        size = scenes_like_mesoscale(self.scenes.shape, max(factor, self.device.scenes_at_once))
+        return (replace(self, scenes=scenes) for scenes in self.scenes.split(size))
 
     @property
     def share(self) -> float:
@@ -36,9 +44,9 @@ def tiles(shape: Shape, tile_size: int, chunk: Shape) -> list[Window]:
     return [tile.overlap(whole) for tile in whole.cells((height, width))]
 
 
-def batch_size(shape: Shape, settings: Run, factor: int = 1) -> int:
+def batch_size(shape: Shape, settings: Run, device: Device, factor: int) -> int:
     """About `factor` mesoscale scenes' worth of pixels, unless the user chose."""
-    return settings.batch_scenes or scenes_like_mesoscale(shape, factor)
+    return settings.batch_scenes or scenes_like_mesoscale(shape, max(factor, device.scenes_at_once))
 
 
 class Reduction(ABC, Generic[Summary]):
@@ -66,7 +74,7 @@ def reduce(
 ) -> Summary:
     """Combine the summaries of all batches of `count` scenes. There must be at least one."""
     total: list[Summary] = []
-    batches = _cut(slabs, settings, job.batch_factor)
+    batches = _cut(slabs, settings, engine.device, job.batch_factor)
     tasks = ((job.knowing(*total) if total else job, batch) for batch in batches)
     with (
         progress(job.label, count) as advance,
@@ -80,11 +88,12 @@ def reduce(
 
 def _summarise(task: tuple[Reduction[Summary], Batch]) -> tuple[Summary, float]:
     job, batch = task
-    return job.summarise(batch), batch.share
+    parts = map(job.summarise, batch.pieces(job.batch_factor))
+    return functools.reduce(job.combine, parts), batch.share
 
 
-def _cut(slabs: Iterable[Scenes], settings: Run, factor: int) -> Iterator[Batch]:
+def _cut(slabs: Iterable[Scenes], settings: Run, device: Device, factor: int) -> Iterator[Batch]:
     for scenes in slabs:
         windows = tiles(scenes.shape, settings.tile_size, (1, 1))
-        for group in scenes.split(batch_size(scenes.shape, settings, factor)):
-            yield from (Batch(group, tile) for tile in windows)
+        for group in scenes.split(batch_size(scenes.shape, settings, device, factor)):
+            yield from (Batch(group, tile, device) for tile in windows)

@@ -1,22 +1,22 @@
-"""Running tasks on Dask: threads here, or the workers of a cluster."""
+"""Running tasks on Dask: threads here, or the workers of a cluster, with or without GPUs."""
 
+import math
 import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, partial
-from itertools import islice
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache, partial
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import dask.system
 import dask.threaded
 import numpy as np
 
-from stormlens.errors import StormlensError, UsageError
+from stormlens.runtime.device import Device, Gpu
 from stormlens.settings import Compute
 
 Item = TypeVar("Item")
@@ -25,13 +25,18 @@ WAVE_SECONDS = 0.5
 WAVES_IN_FLIGHT = 2
 FEWEST_TASKS_A_THREAD = 2
 MOST_TASKS = 10_000
-CONNECT_SECONDS = 15
+MOST_READERS = 20  # of one GPU; they share a GIL, and each holds a batch in pinned memory
 
 
 @dataclass(frozen=True)
 class Engine:
     get: Callable[[dict[str, Any], list[str]], Any]
-    threads: Callable[[], int]
+    threads: Callable[[], list[int]]
+    """Dask's threads on each worker."""
+    device: Device = field(default_factory=Device)
+    readers: int = 0
+    """Threads that feed each GPU. A Dask task then takes a bundle of items, and hands them on."""
+    address: str | None = None
 
     @contextmanager
     def map(
@@ -57,27 +62,51 @@ class Engine:
         started, done = time.perf_counter(), 0
         while True:
             while len(waves) < WAVES_IN_FLIGHT:
+                threads = self.threads() or [1]
+                at_once = self.readers * len(threads) or sum(threads)
                 size = int(done * WAVE_SECONDS / max(time.perf_counter() - started, 1e-3))
-                size = min(max(size, FEWEST_TASKS_A_THREAD * self.threads()), MOST_TASKS)
-                graph = {
-                    f"stormlens-{uuid.uuid4().hex}": (partial(_run, function, item),)
-                    for item in islice(items, min(size, done + 1) if ramp_up else size)
-                }
-                if not graph:
+                size = min(max(size, FEWEST_TASKS_A_THREAD * at_once), MOST_TASKS)
+                wave = list(islice(items, min(size, done + 1) if ramp_up else size))
+                if not wave:
                     break
+                graph = self._graph(function, wave, sum(threads))
                 waves.append(callers.submit(self.get, graph, list(graph)))
             if not waves:
                 return
-            for result in waves.popleft().result():
+            for result in chain.from_iterable(waves.popleft().result()):
                 if isinstance(result, _Failure):
                     raise result.error
                 done += 1
                 yield result
 
+    def _graph(
+        self, function: Callable[[Item], Any], wave: list[Item], threads: int
+    ) -> dict[str, Any]:
+        size = math.ceil(len(wave) / threads) if self.readers else 1
+        return {
+            f"stormlens-{uuid.uuid4().hex}": (
+                partial(_run_bundle, function, wave[start : start + size], self.readers),
+            )
+            for start in range(0, len(wave), size)
+        }
+
 
 @dataclass(frozen=True)
 class _Failure:
     error: Exception
+
+
+def _run_bundle(
+    function: Callable[[Item], Result], items: list[Item], readers: int
+) -> list[Result | _Failure]:
+    run = partial(_run, function)
+    return list(_reader_pool(readers).map(run, items) if readers else map(run, items))
+
+
+@lru_cache(maxsize=1)
+def _reader_pool(readers: int) -> ThreadPoolExecutor:
+    """A worker's own, since `dask cuda worker` has a single thread unless it is told otherwise."""
+    return ThreadPoolExecutor(readers, thread_name_prefix="stormlens-reader")
 
 
 def _run(function: Callable[[Item], Result], item: Item) -> Result | _Failure:
@@ -97,26 +126,21 @@ def _keep_freed_memory() -> None:
 
 @contextmanager
 def start_engine(settings: Compute) -> Iterator[Engine]:
-    if settings.device == "gpu":
-        raise UsageError("This release has no GPU kernels. Use --device cpu.")
-    if settings.scheduler:
-        with _connect(settings.scheduler) as client:
-            yield Engine(client.get, lambda: max(sum(client.nthreads().values()), 1))
+    if settings.device == "cpu" and not settings.scheduler:
+        workers = settings.workers or _threads_for(dask.system.CPU_COUNT)
+        with ThreadPoolExecutor(workers, thread_name_prefix="stormlens") as pool:
+            yield Engine(partial(dask.threaded.get, pool=pool), lambda: [workers])
         return
-    cores = dask.system.CPU_COUNT
-    workers = settings.workers or cores + max(cores // 4, 1)  # some are always waiting for the disk
-    with ThreadPoolExecutor(workers, thread_name_prefix="stormlens") as pool:
-        yield Engine(partial(dask.threaded.get, pool=pool), lambda: workers)
+    from stormlens.runtime.cluster import connect, cores_a_gpu
+
+    with connect(settings) as client:
+        address = settings.scheduler or client.scheduler_info()["address"]
+        engine = Engine(client.get, lambda: list(client.nthreads().values()), address=address)
+        if settings.device == "gpu":
+            readers = min(_threads_for(cores_a_gpu(client)), MOST_READERS)
+            engine = replace(engine, device=Gpu(), readers=settings.workers or readers)
+        yield engine
 
 
-def _connect(scheduler: str) -> Any:
-    from distributed import Client
-
-    is_file = Path(scheduler).is_file()
-    if not is_file and ":" not in scheduler:
-        raise UsageError(f"{scheduler} is neither a scheduler file nor an address with a port.")
-    try:
-        where = {"scheduler_file" if is_file else "address": scheduler}
-        return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise StormlensError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+def _threads_for(cores: int) -> int:
+    return cores + max(cores // 4, 1)  # some are always waiting for the disk

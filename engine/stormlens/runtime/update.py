@@ -138,10 +138,11 @@ class _SlabRun:
         if not len(self.scenes):
             return
         shape = self.scenes.shape
-        groups = self.placement.groups(batch_size(shape, self.settings, self.job.batch_factor))
+        size = batch_size(shape, self.settings, engine.device, self.job.batch_factor)
+        groups = self.placement.groups(size)
         windows = tiles(shape, self.settings.tile_size, self.index.sector.chunk[1:])
         tasks = (
-            (Batch(self.scenes.take(group), tile), self.placement.take(group))
+            (Batch(self.scenes.take(group), tile, engine.device), self.placement.take(group))
             for group in groups
             for tile in windows
         )

@@ -10,14 +10,14 @@ import xarray
 from stormlens.archive.schema import POSITION
 from stormlens.errors import UsageError
 from stormlens.kernels.counts import count_pairs
-from stormlens.kernels.jit import Array
+from stormlens.kernels.jit import Array, on_gpu
 from stormlens.verify.scores import COUNTS
 
 
 def contingency(forecast: Any, observed: Any) -> "pd.Series[Any]":
     """Count hits, misses, false_alarms, correct_rejections and not_assessed, in int64.
 
-    Both are NumPy, Dask or xarray arrays of one shape that hold 1, 0, or NaN for "not known".
+    Both are NumPy, CuPy, Dask or xarray arrays of one shape that hold 1, 0, or NaN for "not known".
     A pixel that is NaN or masked on either side is not assessed.
     """
     if all(isinstance(side, pd.Series | pd.DataFrame) for side in (forecast, observed)):
@@ -57,12 +57,17 @@ def _lined_up(forecast: xarray.DataArray, observed: xarray.DataArray) -> xarray.
 
 def _unwrapped(values: Any) -> Any:
     values = values.data if isinstance(values, xarray.DataArray) else values
-    return values if isinstance(values, dask.array.Array) else np.asanyarray(values)
+    return (
+        values if isinstance(values, dask.array.Array) or on_gpu(values) else np.asanyarray(values)
+    )
 
 
 def _count(forecast: Array, observed: Array) -> Array:
-    totals: Array = count_pairs(_flat(forecast), _flat(observed))[0]
-    return totals
+    if forecast.device != observed.device:
+        raise UsageError(
+            f"forecast is on {forecast.device}, but observed on {observed.device}. Move one."
+        )
+    return np.array(count_pairs(_flat(forecast), _flat(observed)).tolist(), np.int64)
 
 
 def _flat(values: Array) -> Array:
@@ -74,7 +79,7 @@ def _flat(values: Array) -> Array:
         values = values.view(np.int8)
     elif not values.dtype.isnative or values.dtype in (np.float16, np.longdouble):
         values = values.astype(np.float64)
-    return np.ascontiguousarray(values).reshape(1, -1)
+    return np.ravel(values)
 
 
 def _count_lazily(forecast: Any, observed: Any) -> Array:

@@ -1,0 +1,84 @@
+"""Dask clusters: one that is running, or one with a worker for each of this machine's GPUs."""
+
+import logging
+import socket
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask.system
+from distributed import Client, KilledWorker
+
+from stormlens.archive.describe import counted
+from stormlens.errors import StormlensError, UsageError
+from stormlens.runtime import gpus
+from stormlens.runtime.progress import log
+from stormlens.settings import Compute
+
+CONNECT_SECONDS = 15
+TASKS_A_GPU = 2  # so that readers have the next task's batches while the last of one finish
+
+
+@contextmanager
+def connect(settings: Compute) -> Iterator[Client]:
+    with _join(settings.scheduler) if settings.scheduler else _start_gpu_workers() as client:
+        try:
+            yield client
+        except KilledWorker as error:
+            raise StormlensError(
+                f"Workers keep dying on one task, last {error.last_worker.address}. See their "
+                "logs; if they ran out of memory, lower --workers or --tile-size."
+            ) from None
+
+
+def _join(scheduler: str) -> Any:
+    is_file = Path(scheduler).is_file()
+    if not is_file and ":" not in scheduler:
+        raise UsageError(f"{scheduler} is neither a scheduler file nor an address with a port.")
+    try:
+        where = {"scheduler_file" if is_file else "address": scheduler}
+        return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise StormlensError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+
+
+@contextmanager
+def _start_gpu_workers() -> Iterator[Client]:
+    gpus.require_libraries(gpus.KERNEL_LIBRARIES | gpus.CLUSTER_LIBRARIES)
+    gpus.require_gpu()
+    from dask_cuda import LocalCUDACluster
+
+    cluster = LocalCUDACluster(
+        threads_per_worker=TASKS_A_GPU,
+        # Workers keep no arrays between tasks, so there is nothing to spill.
+        memory_limit=None,
+        device_memory_limit=None,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.ERROR,
+    )
+    with cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+def cores_a_gpu(client: Client) -> int:
+    """Checks that every worker has a card, and shares each host's cores among its workers."""
+    if not client.nthreads():
+        log.info("waiting for a worker to join %s", client.scheduler.address)  # type: ignore[union-attr]
+        client.wait_for_workers(1)
+    answers = client.run(_describe_worker, on_error="return")
+    for address, answer in answers.items():
+        if isinstance(answer, Exception):
+            raise UsageError(f"On the worker {address}: {answer}")
+    hosts, cores, cards = zip(*answers.values(), strict=True)
+    log.info("%s: %s", counted(len(cards), "GPU worker"), ", ".join(sorted(set(cards))))
+    neighbours = Counter(hosts)
+    return int(min(-(-count // neighbours[host]) for host, count in zip(hosts, cores, strict=True)))
+
+
+def _describe_worker() -> tuple[str, int, str]:
+    gpus.require_gpu()
+    return socket.gethostname(), dask.system.CPU_COUNT, gpus.card_name()

@@ -1,0 +1,44 @@
+"""Whether this machine can run GPU kernels, and what is missing if it cannot."""
+
+from functools import cache
+from importlib.util import find_spec
+
+from stormlens.errors import UsageError
+
+KERNEL_LIBRARIES = {"cupy": "CuPy", "numba_cuda": "numba-cuda"}
+CLUSTER_LIBRARIES = {"dask_cuda": "dask-cuda"}
+NO_DRIVER = 35  # cudaErrorInsufficientDriver
+
+
+def require_libraries(libraries: dict[str, str]) -> None:
+    if missing := [name for module, name in libraries.items() if not find_spec(module)]:
+        raise UsageError(
+            f"--device gpu needs {', '.join(missing)}. Run `pip install '.[gpu]'` in stormlens's "
+            "source folder, or use --device cpu."
+        )
+
+
+@cache
+def require_gpu() -> None:
+    """Makes no CUDA context, so that a client takes no memory from a worker's card."""
+    require_libraries(KERNEL_LIBRARIES)
+    try:
+        import cupy
+    except ImportError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UsageError(f"CuPy cannot be loaded: {cause}. Install the gpu extra again.") from None
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        lacking = "driver for CUDA 13 (580 or later)" if error.status == NO_DRIVER else "GPU"
+        raise UsageError(
+            f"--device gpu finds no NVIDIA {lacking}: {error}. Check nvidia-smi and "
+            "CUDA_VISIBLE_DEVICES, or use --device cpu."
+        ) from None
+
+
+def card_name() -> str:
+    import cupy
+
+    name: bytes = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.get_device_id())["name"]
+    return name.decode()
