@@ -9,6 +9,7 @@ demo: .venv/base
 
 test: .venv/dev
 	$(BIN)/pytest
+	PYTHONPATH=tests/gpu/no_card $(BIN)/pytest tests/gpu
 
 lint: .venv/dev
 	$(BIN)/ruff check .

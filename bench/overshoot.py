@@ -19,7 +19,7 @@ from scores.categorical import BinaryContingencyManager
 
 import stormlens
 from bench import inputs, peer, peer_radar
-from bench.timing import in_turns, print_heading, print_row, seconds
+from bench.timing import HEADING, Row, in_turns, machine, seconds
 from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
 from stormlens.overshoot.count import CountScenes, count_scenes
@@ -53,9 +53,9 @@ class Bench:
     def compare(self, rows, unit, **sides):
         """`rows` pairs a label and a target with two of the sides."""
         took = in_turns(sides, self.rounds)
-        for label, ours, theirs, target in rows:
+        for label, ours, theirs, *target in rows:
             rates = (len(self.pairs) / took[side] for side in (ours, theirs))
-            print_row(label, *rates, unit, target)
+            print(Row(label, *rates, unit, *target), flush=True)
 
     def peer_detects(self, function, pairs, name):
         output, count = self.work / name, len(pairs)
@@ -69,7 +69,7 @@ class Bench:
             list(self.pool.map(peer.ingest, self.pairs, outputs))
 
         self.compare(
-            [("ingest abi / satpy with to_zarr", "ours", "peer", "5x, aim 10x")],
+            [("ingest abi / satpy with to_zarr", "ours", "peer", 5, "10x")],
             "scenes/s",
             ours=lambda n: stormlens.ingest_abi(self.files, self.work / f"archive-{n}"),
             peer=by_satpy,
@@ -83,16 +83,17 @@ class Bench:
         in_memory = self.pairs[:1] * len(self.pairs)
         self.compare(
             [
-                ("files to EBM detections / peer", "files", "peer", "10x, aim 20x"),
+                ("files to EBM detections / peer", "files", "peer", 10, "20x"),
                 (
                     "archive to EBM detections / peer from memory",
                     "archive",
                     "memory",
-                    "12x, aim 20x",
+                    12,
+                    "20x",
                 ),
-                ("archive to EBM detections / peer from files", "archive", "peer", ""),
-                ("files to EBM detections / floor", "files", "files_floor", ""),
-                ("archive to EBM detections / floor", "archive", "archive_floor", ""),
+                ("archive to EBM detections / peer from files", "archive", "peer"),
+                ("files to EBM detections / floor", "files", "files_floor"),
+                ("archive to EBM detections / floor", "archive", "archive_floor"),
             ],
             "scenes/s",
             files=ours(self.files, "files"),
@@ -107,8 +108,8 @@ class Bench:
         outputs = [self.work / f"other/{number}" for number in range(len(self.pairs))]
         self.compare(
             [
-                ("files to features / peer", "features", "peer", "2x"),
-                ("files to infrared-window tops / satpy reading C13", "texture", "read", "2x"),
+                ("files to features / peer", "features", "peer", 2),
+                ("files to infrared-window tops / satpy reading C13", "texture", "read", 2),
             ],
             "scenes/s",
             features=lambda n: stormlens.ot_features(self.files, self.work / f"features-{n}"),
@@ -121,7 +122,7 @@ class Bench:
         scene = stormlens.open(self.archive).isel(time=0)
         cells = peer_radar.nearest_cells(scene["latitude"].values, scene["longitude"].values)
         self.compare(
-            [("ingest mrms / ecCodes with cached cells", "ours", "peer", "2x")],
+            [("ingest mrms / ecCodes with cached cells", "ours", "peer", 2)],
             "scenes/s",
             ours=lambda n: stormlens.ingest_mrms(radar, self.work / f"archive-{n}"),
             peer=lambda n: list(
@@ -129,7 +130,7 @@ class Bench:
             ),
         )
         self.compare(
-            [("stores to counts by scene / xarray with scores", "ours", "peer", "2x")],
+            [("stores to counts by scene / xarray with scores", "ours", "peer", 2)],
             "scenes/s",
             ours=lambda n: count_stores(self.work / "tops-0", self.archive),
             peer=lambda n: peer_radar.count(self.work / "tops-0", self.archive),
@@ -153,10 +154,9 @@ class Bench:
             3 * self.rounds,
         )
         rate = {name: forecast.size / 1e6 / took[name] for name in took}
-        print_row("counts / scores", rate["ours"], rate["peer"], "Mpixel/s", "20x")
-        print_row(
-            "counts / reading both arrays once", rate["ours"], rate["floor"], "Mpixel/s", "aim 1x"
-        )
+        print(Row("counts / scores", rate["ours"], rate["peer"], "Mpixel/s", 20))
+        label = "counts / reading both arrays once"
+        print(Row(label, rate["ours"], rate["floor"], "Mpixel/s", aim="1x"))
 
     def one_scene(self):
         pair = inputs.real_pair()
@@ -171,7 +171,7 @@ class Bench:
             self.rounds,
         )
         label = "one real scene, whole command / peer script"
-        print_row(label, 60 / took["ours"], 60 / took["peer"], "runs/min", "1x, aim 2x")
+        print(Row(label, 60 / took["ours"], 60 / took["peer"], "runs/min", 1, "2x"))
         agree(self.work / "one-0", self.work / "one", "the real scene")
 
     def paper_loop(self):
@@ -249,7 +249,7 @@ def main():
     with tempfile.TemporaryDirectory(dir=arguments.work) as folder:
         work = Path(folder)
         bench = Bench(work, arguments.scenes, arguments.rounds)
-        print_heading()
+        print(machine(), HEADING, sep="\n")
         with bench.pool:
             bench.ingest()
             bench.detect()

@@ -5,6 +5,7 @@ import platform
 import statistics
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 
 def seconds(function):
@@ -31,12 +32,28 @@ def machine():
     return f"{name}, {os.cpu_count()} cores, Python {platform.python_version()}"
 
 
-def print_row(work, ours, peer, unit, target=""):
-    """`ours` and `peer` are rates."""
-    rates = f"{ours:>10,.2f} {peer:>10,.3f}" if peer < 1 else f"{ours:>10,.1f} {peer:>10,.1f}"
-    print(f"{work:<52}{rates} {unit:<10}{ours / peer:>9,.1f}x  {target}", flush=True)
+class Row(NamedTuple):
+    work: str
+    ours: float
+    peer: float | None
+    unit: str
+    must: float | None = None
+    aim: str = ""
+
+    @property
+    def is_met(self):
+        return not self.must or self.ours >= self.must * self.peer
+
+    def __str__(self):
+        def number(value):
+            return f"{value:>11,.{0 if value >= 1000 else 1 if value >= 1 else 3}f}"
+
+        line = f"{self.work:<52}{number(self.ours)}"
+        if not self.peer:
+            return f"{line}{'':12}{self.unit}"
+        targets = [self.must and f"{self.must:g}x", self.aim and f"aim {self.aim}"]
+        target = ", ".join(filter(None, targets)) + " NOT MET" * (not self.is_met)
+        return f"{line}{number(self.peer)} {self.unit:<10}{self.ours / self.peer:>8,.2f}x  {target}"
 
 
-def print_heading():
-    print(machine())
-    print(f"{'work':<52}{'stormlens':>10} {'peer':>10} {'':<10}{'ratio':>10}  target")
+HEADING = f"{'work':<52}{'stormlens':>11}{'peer':>11} {'':<10}{'ratio':>9}  target"

@@ -9,7 +9,14 @@ from pyorbital.astronomy import sun_zenith_angle
 from pyorbital.orbital import get_observer_look
 
 from stormlens.kernels.geometry import latitude_longitude
-from stormlens.kernels.illumination import IN_VIEW, LIMB, LOW_SUN, illuminate, lighting
+from stormlens.kernels.illumination import (
+    IN_VIEW,
+    LIMB,
+    LOW_SUN,
+    illuminate,
+    lighting,
+    sun_may_reach,
+)
 from tests.support.reference import GEOD, HEIGHT_M, lonlat_by_pyproj
 
 DISK = np.linspace(-0.1518, 0.1518, 61)
@@ -55,3 +62,15 @@ def test_view_codes_follow_both_zenith_angles():
     lit = np.where(sun_zenith_angle(time, lon, lat) <= 65, IN_VIEW, LOW_SUN)
     np.testing.assert_array_equal(codes, np.where(elevation >= 20, lit, LIMB))
     assert set(codes) == {IN_VIEW, LOW_SUN, LIMB}
+
+
+@given(st.floats(-0.16, 0.15), st.floats(-0.15, 0.16), st.integers(0, 365), st.integers(1, 90))
+def test_the_sketch_never_overlooks_a_lit_pixel_and_knows_the_night(x, y, day, side):
+    edges = np.arange(side + 1) * 56e-6
+    times = 1_700_000_000_000 + day * 86_400_000 + np.arange(720) * 120_000
+    grid = np.tile(x + edges, (720, 1)), np.tile(y - edges, (720, 1))
+    light = lighting(*grid, times, np.full(720, -75.0), 65)
+    secant, codes = illuminate(light)
+    sketched = sun_may_reach(light, 8, 8)
+    assert sketched[(codes == IN_VIEW).any(axis=(1, 2))].all()
+    assert not sketched[~(1 / secant > np.cos(np.radians(66))).any(axis=(1, 2))].any()

@@ -8,8 +8,8 @@ import pytest
 
 import stormlens
 from stormlens.verify.scores import COUNTS
-from tests.support.noaa_files import counts_of, minutes, write_abi, write_radar
-from tests.support.stores import loaded
+from tests.support.noaa_files import counts_of, minutes, write_abi, write_radar, write_scan
+from tests.support.stores import loaded, snapshot
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +143,40 @@ def test_someone_elses_page_is_not_overwritten(storms, tmp_path):
     with pytest.raises(stormlens.UsageError, match="not from an earlier report"):
         stormlens.ot_verify(storms.tops, tmp_path)
     assert (tmp_path / "index.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize("with_model", [True, False])
+@pytest.mark.parametrize(
+    "settings", [{}, {"bbox": "-100.5,30,-90,50", "tile_size": 40}, {"every": 1440}]
+)
+def test_an_archive_gives_the_report_of_its_detections(storms, tmp_path, with_model, settings):
+    detector = {"model": storms.model, "threshold": 0.3, "max_zenith": 48} if with_model else {}
+    stormlens.ot_detect(storms.archive, tmp_path / "tops", **detector, **settings)
+    masked = settings | {"mask_warm_labels": True}
+    stored = stormlens.ot_verify(tmp_path / "tops", tmp_path / "stored", **masked)
+    stormlens.ot_verify(storms.archive, tmp_path / "direct", **detector, **masked)
+    assert stored.summary.splits["all"].hits > 0
+    assert snapshot(tmp_path / "direct") == snapshot(tmp_path / "stored")
+
+
+@pytest.mark.parametrize("batch_scenes", [1, 9])
+def test_an_archives_incomplete_scenes_are_not_assessed(storms, tmp_path, batch_scenes):
+    write_scan(tmp_path / "in", 0)
+    write_scan(tmp_path / "in", 30)  # far from any radar file
+    for minute, channel in ((1, 2), (2, 13)):
+        next(p for p in write_scan(tmp_path / "in", minute) if f"C{channel:02}" in p.name).unlink()
+    stormlens.ingest_abi(tmp_path / "in", tmp_path / "archive")
+    stormlens.ingest_mrms(write_radar(tmp_path, 6, minutes(1)), tmp_path / "archive")
+    stormlens.ot_detect(tmp_path / "archive", tmp_path / "tops", storms.model)
+    stormlens.ot_verify(tmp_path / "tops", tmp_path / "stored")
+    direct = stormlens.ot_verify(
+        tmp_path / "archive", tmp_path / "direct", model=storms.model, batch_scenes=batch_scenes
+    )
+    assert {"no_radar_file", "missing"} <= set(direct.summary.not_assessed_because)
+    assert snapshot(tmp_path / "direct") == snapshot(tmp_path / "stored")
+
+
+def test_finished_detections_take_no_other_model(storms, tmp_path):
+    for mistake in ({"model": storms.model}, {"threshold": 0.3}, {"max_zenith": 65}):
+        with pytest.raises(stormlens.UsageError, match="holds finished detections"):
+            stormlens.ot_verify(storms.tops, tmp_path, **mistake)

@@ -6,6 +6,7 @@ from stormlens.kernels import ebm
 from stormlens.kernels.calibration import MISSING_COUNT, kelvin_tables
 from stormlens.kernels.geometry import scan_angles, sines
 from stormlens.kernels.illumination import lighting
+from stormlens.kernels.jit import map_arrays
 from stormlens.kernels.overshoot import Scan
 from stormlens.kernels.tally import absent
 
@@ -26,12 +27,17 @@ def clouds(random, shape, size):
 def angles(shape, origin, edges):
     scenes, height, width = shape
     rows, columns = (np.arange(side + edges) - edges / 2 for side in (height, width))
-    drift = 1e-4 * np.arange(scenes)
+    drift = 1e-4 * (np.arange(scenes) % 8)
     return scan_angles(origin[0] + drift, origin[1] - drift, rows, columns)
 
 
 def centres(shape, origin=PLAINS):
     return sines(*angles(shape, origin, edges=False))
+
+
+def lit(shape, origin=PLAINS, max_zenith=65.0):
+    times = MIDDAY_MS + 1000 * np.arange(shape[0])
+    return lighting(*angles(shape, origin, edges=True), times, np.full(shape[0], -75.0), max_zenith)
 
 
 def synthetic_scan(shape, seed=0, origin=PLAINS, max_zenith=65.0, gaps=0.0, spread_k=25.0):
@@ -46,17 +52,33 @@ def synthetic_scan(shape, seed=0, origin=PLAINS, max_zenith=65.0, gaps=0.0, spre
     for counts, share in ((infrared, gaps), (visible, gaps / 32)):
         counts.flat[random.integers(0, counts.size, round(share * counts.size))] = MISSING_COUNT
     ageing = 1 + np.arange(scenes)[:, None] % 2 * 1e-3
-    times = MIDDAY_MS + 60_000 * np.arange(scenes)
     return Scan(
         infrared,
         kelvin_tables(np.float32(INFRARED * ageing)),
         visible,
         np.float32(VISIBLE * ageing),
-        lighting(*angles(shape, origin, edges=True), times, np.full(scenes, -75.0), max_zenith),
+        lit(shape, origin, max_zenith),
         (0, height, 0, width),
         absent(np.bool_),
         random.choice(np.int8([-1, 0, 1]), shape, p=[0.1, 0.8, 0.1]),
     )
+
+
+def blank_scan(shape, like):
+    """Scenes of this shape, calibrated like another's first. Their counts are yet to be given."""
+    return like._replace(
+        tables=like.tables._replace(of_scene=np.zeros(shape[0], np.int32)),
+        visible_calibration=like.visible_calibration[:1].repeat(shape[0], axis=0),
+        light=lit(shape),
+        tile=(0, shape[1], 0, shape[2]),
+        labels=absent(np.int8),
+    )
+
+
+def arrays_in(values):
+    found = []
+    map_arrays(found.append, values)
+    return found
 
 
 def synthetic_terms(seed=0):

@@ -16,7 +16,7 @@ from stormlens.settings import Write, parse
 def ingest_abi(sources: Sources, output: PathLike, **settings: Any) -> Outcome:
     """Add ABI L1b or CMIP files to the archive at `output`. Settings: `settings.Write`."""
     chosen = parse(Write, settings)
-    with start_engine(chosen) as engine:
+    with start_engine(chosen, has_kernels=False) as engine:
         inputs = AbiInputs(sources, chosen, engine)
         with writing(output, Manifest.for_archive()) as archive:
             return update(engine, CopyLayers(), inputs, archive, chosen)

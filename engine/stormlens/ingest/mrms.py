@@ -34,7 +34,7 @@ def ingest_mrms(sources: Sources, output: PathLike, **settings: Any) -> Outcome:
     chosen = parse(IngestMrms, settings)
     if open_store(output, "archive", "detections").manifest.synthetic:
         raise UsageError(f"{output} holds synthetic scenes, which real radar cannot label.")
-    with start_engine(chosen) as engine, writing(output) as store:
+    with start_engine(chosen, has_kernels=False) as engine, writing(output) as store:
         inputs = RadarInputs(sources, chosen, engine)
         if chosen.replace:
             inputs.require_all_relabelled(store, engine)

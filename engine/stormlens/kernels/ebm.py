@@ -136,6 +136,7 @@ def probability_steps(features: tuple[Array, ...], tables: Tables) -> Array:
     cells, places = np.empty(STRIP, np.uint16), np.empty(STRIP, np.uint32)
     words, bands = np.empty(STRIP, np.uint64), np.empty((len(features), STRIP), np.int32)
     entries, logits = words.view(np.float32), np.empty(STRIP, np.float32)
+    scores = tables.pair_scores
     for start in range(0, size, STRIP):
         steps = result[start : start + STRIP]
         logits[:] = tables.intercept
@@ -150,11 +151,11 @@ def probability_steps(features: tuple[Array, ...], tables: Tables) -> Array:
                 logits[pixel] += entries[2 * pixel] + values[pixel] * ZERO  # NaN carries over
                 band[pixel] = np.int32(entries[2 * pixel + 1])
         for layout in tables.pairs:
-            places[:], scores = layout[-1], tables.pair_scores
-            for feature in range(len(features)):
-                band, stride = bands[feature], layout[feature]
-                for pixel in range(steps.size if stride else 0):
-                    places[pixel] += band[pixel] * stride
+            for pixel in range(steps.size):
+                place = layout[-1]
+                for feature in range(len(features)):
+                    place += bands[feature, pixel] * layout[feature]
+                places[pixel] = place
             for pixel in range(steps.size):
                 logits[pixel] += scores[places[pixel]]
         for pixel in range(steps.size):

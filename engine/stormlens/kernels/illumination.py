@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stormlens.kernels.elementary import root
-from stormlens.kernels.geometry import GROUND, Sines, sines, surface_point
+from stormlens.kernels.geometry import GROUND, Sines, sight_of, sines, surface_point
 from stormlens.kernels.jit import ONE, QUARTER, Array, Index, Real, kernel, scalar
 
 IN_VIEW, LOW_SUN, LIMB, OUTSIDE_BOX = np.arange(4, dtype=np.uint8)
 MAX_SATELLITE_ZENITH_DEG = 70.0
 MIN_SATELLITE_COSINE = np.float32(math.cos(math.radians(MAX_SATELLITE_ZENITH_DEG)))
+WIDEST_PIXEL_DEG = 0.1  # of arc on the ground, short of the limb
 J2000_MS = 946_728_000_000
 
 
@@ -127,3 +128,22 @@ def illuminate(light: Lighting) -> tuple[Array, Array]:
                         _corners(solar, column), _corners(orbital, column), limit
                     )
     return secant, view
+
+
+@kernel
+def sun_may_reach(light: Lighting, step: int, step_pixels: float) -> Array:
+    """False for the scenes in which the sun is surely too low everywhere.
+
+    It looks at every `step`-th corner. Those lie `step_pixels` apart, which sets the margin.
+    """
+    x, y = light.edges
+    margin = math.radians(step_pixels * WIDEST_PIXEL_DEG)
+    limit = math.cos(min(math.acos(light.min_sun_cosine) + margin, math.pi))
+    lit = np.zeros(len(x), np.bool_)
+    for scene in range(len(x)):
+        for row, column in np.ndindex((y.shape[1] - 1) // step + 1, (x.shape[1] - 1) // step + 1):
+            sight = sight_of(light.edges, scene, row * step, column * step)
+            if zenith_cosines(sight, sun_of(light, scene))[0] >= limit:
+                lit[scene] = True
+                break
+    return lit

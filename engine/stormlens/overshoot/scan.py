@@ -4,13 +4,15 @@ import numpy as np
 
 from stormlens.archive.schema import VISIBLE
 from stormlens.archive.window import Window
+from stormlens.kernels.illumination import sun_may_reach
 from stormlens.kernels.overshoot import Features, Scan, find_features
 from stormlens.kernels.tally import absent
-from stormlens.overshoot.view import lighting_of, window_may_be_lit
+from stormlens.overshoot.view import lighting_of
 from stormlens.runtime.batches import Batch
 from stormlens.runtime.selection import Box, inside_box
 
 FEATURE_HALO = 1  # the 9x9 mean reaches four 0.5 km pixels
+SKETCH_STEP = 8
 
 
 def read_scan(batch: Batch, halo: int, max_zenith_deg: float | None, box: Box | None) -> Scan:
@@ -18,15 +20,16 @@ def read_scan(batch: Batch, halo: int, max_zenith_deg: float | None, box: Box | 
     scenes, tile, empty = batch.scenes, batch.tile, batch.device.empty
     window = tile.grown(halo, scenes.shape)
     infrared = scenes.usable_counts("infrared", window, empty)
+    light = lighting_of(scenes.rows, window, max_zenith_deg)
     outside = ~inside_box(box, scenes.rows, tile) if box else absent(np.bool_)
     if (
         max_zenith_deg
         and VISIBLE.within(scenes.rows).any()
         and not (box and outside.all())
-        and window_may_be_lit(max_zenith_deg, scenes.rows, tile).any()
+        and sun_may_reach(light, SKETCH_STEP, SKETCH_STEP).any()
     ):
         visible = scenes.usable_counts("visible", window, empty)
-    else:
+    else:  # at night, channel 2 need not be decoded
         scenes.pass_over_visible()
         visible = absent(np.uint16)
     return Scan(
@@ -34,7 +37,7 @@ def read_scan(batch: Batch, halo: int, max_zenith_deg: float | None, box: Box | 
         scenes.kelvin_tables(),
         visible,
         scenes.visible_calibration(),
-        lighting_of(scenes.rows, window, max_zenith_deg),
+        light,
         _placed(tile, window),
         outside,
         absent(np.int8),

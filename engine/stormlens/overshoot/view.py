@@ -1,6 +1,5 @@
 """Which pixels can be assessed, and why the others cannot."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,13 +13,12 @@ from stormlens.kernels.illumination import (
     LOW_SUN,
     OUTSIDE_BOX,
     Lighting,
-    illuminate,
     lighting,
+    sun_may_reach,
 )
 from stormlens.kernels.jit import Array
 
 SKETCH_STEPS = 16
-WIDEST_PIXEL_DEG = 0.1  # of arc on the ground, short of the limb
 CAUSE_OF_CODE = {LOW_SUN: "low_sun", LIMB: "limb", OUTSIDE_BOX: "outside", IN_VIEW: "missing"}
 CAUSES = {
     "low_sun": "the sun was too low",
@@ -39,19 +37,13 @@ def lighting_of(rows: Array, window: Window, max_zenith_deg: float | None) -> Li
 
 
 def may_be_lit(max_zenith_deg: float, scenes: Scenes) -> Array:
-    return window_may_be_lit(max_zenith_deg, scenes.rows, Window.whole(scenes.shape))
-
-
-def window_may_be_lit(max_zenith_deg: float, rows: Array, window: Window) -> Array:
     """False for the scenes in which the sun is surely too low everywhere, from a few points."""
-    shares = np.arange(SKETCH_STEPS + 1) / SKETCH_STEPS
-    down, across = window.top + shares * window.shape[0], window.left + shares * window.shape[1]
-    angles = scan_angles(rows["x_origin"], rows["y_origin"], down - 0.5, across - 0.5)
-    secant, _ = illuminate(lighting(*angles, rows["time"], rows["projection_longitude"], None))
-    margin_deg = max(window.shape) / SKETCH_STEPS * WIDEST_PIXEL_DEG
-    return np.asarray(
-        (1 / secant >= math.cos(math.radians(max_zenith_deg + margin_deg))).any(axis=(1, 2))
+    rows, columns = (np.linspace(0, side, SKETCH_STEPS + 1) for side in scenes.shape)
+    angles = scan_angles(scenes.rows["x_origin"], scenes.rows["y_origin"], rows, columns)
+    light = lighting(
+        *angles, scenes.rows["time"], scenes.rows["projection_longitude"], max_zenith_deg
     )
+    return sun_may_reach(light, 1, max(scenes.shape) / SKETCH_STEPS)
 
 
 def causes_in(tally: Array) -> dict[str, Array]:

@@ -2,12 +2,14 @@
 
 import logging
 import socket
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import dask.config
 import dask.system
 from distributed import Client, KilledWorker
 
@@ -19,6 +21,8 @@ from stormlens.settings import Compute
 
 CONNECT_SECONDS = 15
 TASKS_A_GPU = 2  # so that readers have the next task's batches while the last of one finish
+# A terminal sends it to the workers too, and the client would wait for their tasks for ever.
+IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -50,18 +54,36 @@ def _start_gpu_workers() -> Iterator[Client]:
     gpus.require_gpu()
     from dask_cuda import LocalCUDACluster
 
-    cluster = LocalCUDACluster(
-        threads_per_worker=TASKS_A_GPU,
-        # Workers keep no arrays between tasks, so there is nothing to spill.
-        memory_limit=None,
-        device_memory_limit=None,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.ERROR,
-    )
-    with cluster, Client(cluster, set_as_default=False) as client:
-        yield client
+    # Dask's profiler takes the GIL from the readers, and can deadlock Python 3.11 as one starts.
+    with _main_script_hidden(), dask.config.set({"distributed.worker.profile.enabled": False}):
+        try:
+            cluster = LocalCUDACluster(
+                threads_per_worker=TASKS_A_GPU,
+                # Workers keep no arrays between tasks, so there is nothing to spill.
+                memory_limit=None,
+                device_memory_limit=None,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.ERROR,
+                preload=[IGNORE_CTRL_C],
+            )
+        except Exception as error:
+            raise StormlensError(f"The GPU workers did not start: {error}.") from error
+        with cluster, Client(cluster, set_as_default=False) as client:
+            yield client
+
+
+@contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """A new worker would run the caller's script again, up to a guard that it may not have."""
+    main = vars(sys.modules["__main__"])
+    hidden = {name: main[name] for name in ("__file__", "__spec__") if main.get(name)}
+    main.update(dict.fromkeys(hidden))
+    try:
+        yield
+    finally:
+        main.update(hidden)
 
 
 def cores_a_gpu(client: Client) -> int:

@@ -17,6 +17,7 @@ import dask.threaded
 import numpy as np
 
 from stormlens.runtime.device import Device, Gpu
+from stormlens.runtime.progress import log
 from stormlens.settings import Compute
 
 Item = TypeVar("Item")
@@ -125,7 +126,7 @@ def _keep_freed_memory() -> None:
 
 
 @contextmanager
-def start_engine(settings: Compute) -> Iterator[Engine]:
+def start_engine(settings: Compute, has_kernels: bool = True) -> Iterator[Engine]:
     if settings.device == "cpu" and not settings.scheduler:
         workers = settings.workers or _threads_for(dask.system.CPU_COUNT)
         with ThreadPoolExecutor(workers, thread_name_prefix="stormlens") as pool:
@@ -138,7 +139,10 @@ def start_engine(settings: Compute) -> Iterator[Engine]:
         engine = Engine(client.get, lambda: list(client.nthreads().values()), address=address)
         if settings.device == "gpu":
             readers = min(_threads_for(cores_a_gpu(client)), MOST_READERS)
-            engine = replace(engine, device=Gpu(), readers=settings.workers or readers)
+            device = Gpu() if has_kernels else Device()
+            engine = replace(engine, device=device, readers=settings.workers or readers)
+            if not has_kernels:
+                log.info("This step only decodes and encodes, which the workers do on their CPUs.")
         yield engine
 
 

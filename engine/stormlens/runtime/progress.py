@@ -65,7 +65,7 @@ def _lines(label: str, total: int, unit: str) -> Iterator[Advance]:
     def advance(amount: float) -> None:
         nonlocal done, last
         done += amount
-        if time.monotonic() - last >= LOG_EVERY_SECONDS:
+        if time.monotonic() - last >= LOG_EVERY_SECONDS and round(done) < total:
             last = time.monotonic()
             write_line()
 

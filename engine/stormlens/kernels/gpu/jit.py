@@ -1,6 +1,7 @@
 """How GPU kernels are compiled and launched."""
 
 import math
+import threading
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
@@ -16,6 +17,7 @@ from stormlens.kernels.jit import Array, Function, versioned
 THREADS = 128  # of every block
 MOST_REGISTERS = 96  # of a thread, so that five blocks fit a multiprocessor
 Kernel = Any
+_LAUNCHING = threading.Lock()  # numba-cuda fails when two threads load one kernel
 
 # A small job has few blocks, and there is nothing that its user could do about that.
 warnings.filterwarnings("ignore", r".*Grid size \d+ will likely result in GPU under-utilization")
@@ -36,7 +38,8 @@ def launch(kernel: Kernel, blocks: tuple[int, ...], *arguments: Any) -> None:
     """Queue a kernel on CuPy's current stream, which owns the arrays, and return at once."""
     if all(blocks):
         pointer = cupy.cuda.get_current_stream().ptr or cupy.cuda.runtime.streamLegacy
-        kernel[blocks, THREADS, _stream(cupy.cuda.get_device_id(), pointer)](*arguments)
+        with _LAUNCHING:
+            kernel[blocks, THREADS, _stream(cupy.cuda.get_device_id(), pointer)](*arguments)
 
 
 def launch_over(kernel: Kernel, pixels: Array, *arguments: Any) -> None:
