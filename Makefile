@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench schemas
+.PHONY: demo test lint bench resolve schemas
 
 demo: .venv/base
 	$(BIN)/stormlens demo demo
@@ -19,6 +19,10 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m bench.overshoot
+
+resolve: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	echo 'torch>=2.13' | $(BIN)/uv pip compile --system-certs --no-annotate --extra gpu pyproject.toml -
 
 schemas: .venv/base
 	$(BIN)/python -m schemas.generate

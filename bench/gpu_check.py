@@ -38,7 +38,7 @@ def gpu_tests(work, notes):
     cases = list(ElementTree.parse(report).iter("testcase"))
     skipped = [case for case in cases if case.find("skipped") is not None]
     for case in skipped:
-        reason = case.find("skipped").text.rpartition("Skipped: ")[2].rstrip("')\"")
+        reason = case.find("skipped").text.rpartition("Skipped: ")[2].removesuffix('")')
         notes.append(f"skipped {case.get('name')}: {reason}")
     failed = [case for case in cases if {child.tag for child in case} & {"failure", "error"}]
     ran = len(cases) - len(skipped)

@@ -113,7 +113,8 @@ def memory(side):
         infrared=np.full(shape, 900, np.uint16),
         visible=np.full((1, 4 * side, 4 * side), 1600, np.uint16),
     )
-    staging.MEMORY.free_all_blocks()
+    for pool in (cupy.get_default_memory_pool(), staging.MEMORY):
+        pool.free_all_blocks()
     with ThreadPoolExecutor(2 * staging.LANES) as threads:
         runs = [
             threads.submit(lambda: staging.run_on_card(find_features, scan).tally.sum())

@@ -46,7 +46,8 @@ class Row(NamedTuple):
 
     def __str__(self):
         def number(value):
-            return f"{value:>11,.{0 if value >= 1000 else 1 if value >= 1 else 3}f}"
+            digits = 0 if value >= 1000 or isinstance(value, int) else 1 if value >= 1 else 3
+            return f"{value:>11,.{digits}f}"
 
         line = f"{self.work:<52}{number(self.ours)}"
         if not self.peer:

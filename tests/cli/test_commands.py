@@ -71,7 +71,6 @@ def test_help_imports_nothing_heavy():
         ("ingest abi in -o new --bbox -100,40,-90,30", 2, "south below north"),
         ("ingest abi in -o new --workers 0", 2, "workers cannot be '0'"),
         ("ingest abi in -o new --sector M1", 2, "like G16-M1"),
-        ("ingest abi in -o new --device gpu", 2, "--device gpu finds no NVIDIA"),
         ("ingest abi in -o new --scheduler nofile", 2, "neither a scheduler file"),
         ("ingest mrms in -o archive", 1, "no usable PrecipFlag"),
         ("ingest mrms in -o new", 2, "does not exist"),

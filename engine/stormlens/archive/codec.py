@@ -4,8 +4,6 @@ Chunks bypass zarr-python, which reads a lost chunk as fill values, does not syn
 and copies each chunk several times on one event loop.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import google_crc32c
@@ -58,16 +56,12 @@ def load(storage: Storage, key: str, chunk: Array) -> None:
     imagecodecs.blosc_decode(memoryview(content)[:-4], numthreads=1, out=target)
 
 
-@contextmanager
-def naming_loss(what: str) -> Iterator[None]:
-    try:
-        yield
-    except DamagedStoreError as error:
-        raise DamagedStoreError(
-            f"{what} cannot be read: {error}. Restore that file, or make the store again."
-        ) from None
+def loss_of(what: str, cause: DamagedStoreError) -> DamagedStoreError:
+    return DamagedStoreError(
+        f"{what} cannot be read: {cause}. Restore that file, or make the store again."
+    )
 
 
-def checksums(chunk: Array, seed: int) -> Array:
-    """The CRC-32 of each scene in a chunk."""
-    return np.array([imagecodecs.deflate_crc32(scene, seed) for scene in chunk], np.uint32)
+def checksum(scene: Array, seed: int) -> int:
+    """The CRC-32 of one scene's part of a chunk."""
+    return int(imagecodecs.deflate_crc32(scene, seed))

@@ -7,6 +7,7 @@ import numpy as np
 from stormlens.archive import codec
 from stormlens.archive.schema import END_OF_TIME, NO_TIME
 from stormlens.archive.sector import Sector
+from stormlens.errors import DamagedStoreError
 from stormlens.kernels.jit import Array
 
 PAGE_ROWS = 16_384
@@ -103,8 +104,10 @@ class Index:
             page = np.empty(PAGE_ROWS, column.dtype)
             filled = max(self.length - number * PAGE_ROWS, 0)
             if filled:
-                with codec.naming_loss(f"The list of {self.sector.name} scenes"):
+                try:
                     codec.load(self.sector.storage, self._key(name, number), page)
+                except DamagedStoreError as error:
+                    raise codec.loss_of(f"The list of {self.sector.name} scenes", error) from None
             page[filled:] = column.fill  # whatever a killed run left past the end
             self._pages[name, number] = page
         return self._pages[name, number]

@@ -1,8 +1,9 @@
 """One sector's pixel arrays. A scene has the same slot, along the first axis, in all of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
@@ -60,17 +61,23 @@ class Sector:
             return np.broadcast_to(np.zeros((), variable.dtype), shape)
         pixels = empty(shape, variable.dtype)
         pixels[~present] = variable.fill
-        whole_scenes = window.shape == self.shape  # a scene's checksum says nothing of a part
+        cells = list(window.cells(self.chunk[1:]))
+        # A scene's checksum says nothing of a part.
+        expected = rows[variable.checksum].tolist() if window.shape == self.shape else None
         for number, members, places in self._by_chunk(slots, present):
-            with codec.naming_loss(f"Scene {self.name} {time_text(rows['time'][members[0]])}"):
-                sums = np.zeros(len(members), np.uint32)
-                for cell in window.cells(self.chunk[1:]):
+            try:
+                sums = []
+                for cell in cells:
                     chunk = self._read_cell(variable, number, cell, window, pixels, members, places)
-                    if whole_scenes:
-                        sums += self.checksums(chunk, cell)[places]
-                if whole_scenes and (sums != rows[variable.checksum][members]).any():
-                    key = self._key(variable, number, window)
-                    raise DamagedStoreError(f"{self.storage.root / key} holds other pixels")
+                    if expected:
+                        sums.append(self.checksums(chunk, cell, places))
+                for member, *parts in zip(members, *sums, strict=True):
+                    if expected and sum(parts) % 2**32 != expected[member]:
+                        key = self._key(variable, number, window)
+                        raise DamagedStoreError(f"{self.storage.root / key} holds other pixels")
+            except DamagedStoreError as error:
+                scene = f"Scene {self.name} {time_text(rows['time'][members[0]])}"
+                raise codec.loss_of(scene, error) from None
         return pixels
 
     def encode(
@@ -101,11 +108,13 @@ class Sector:
                 else:
                     chunk = np.full(self.chunk_shape(variable), variable.fill, variable.dtype)
                     if shared[members[0]]:
-                        with codec.naming_loss(f"A scene of {self.name}"):
+                        try:
                             codec.load(self.storage, key, chunk)
+                        except DamagedStoreError as error:
+                            raise codec.loss_of(f"A scene of {self.name}", error) from None
                     chunk[part.within(cell, variable.zoom)][places] = values[members]
                 objects[key] = codec.encode(chunk, variable.shuffle)
-                sums[members] += self.checksums(chunk, cell)[places]
+                sums[members] += np.array(self.checksums(chunk, cell, places), np.uint32)
         return objects, sums
 
     def _read_cell(
@@ -115,8 +124,8 @@ class Sector:
         cell: Window,
         window: Window,
         pixels: Array,
-        members: Array,
-        places: Array,
+        members: list[int],
+        places: list[int],
     ) -> Array:
         """Copy one chunk's part of the window into `pixels`, and return the chunk."""
         direct = cell == window and self._is_whole_chunk(members, places)
@@ -133,22 +142,28 @@ class Sector:
                 target[member] = source[place]
         return chunk
 
-    def _by_chunk(self, slots: Array, chosen: Array) -> Iterator[tuple[int, Array, Array]]:
-        """Each chunk's number, its scenes' places in `slots`, and their places in the chunk."""
-        numbers, places = np.divmod(slots, self.chunk[0])
-        for number in sorted(set(numbers[chosen].tolist())):
-            members = np.flatnonzero(chosen & (numbers == number))
-            yield number, members, places[members]
+    def _by_chunk(self, slots: Array, chosen: Array) -> Iterator[tuple[int, list[int], list[int]]]:
+        """Each chunk's number, its scenes' places in `slots`, and their places in the chunk.
 
-    def _is_whole_chunk(self, members: Array, places: Array) -> bool:
-        in_order = (members - members[0]).tolist() == places.tolist()
+        In plain lists: NumPy is slow on so few numbers, and a GPU's readers share one GIL.
+        """
+        chunks: dict[int, tuple[list[int], list[int]]] = {}
+        for member, slot in compress(enumerate(slots.tolist()), chosen.tolist()):
+            members, places = chunks.setdefault(slot // self.chunk[0], ([], []))
+            members.append(member)
+            places.append(slot % self.chunk[0])
+        return ((number, *lists) for number, lists in chunks.items())
+
+    def _is_whole_chunk(self, members: list[int], places: list[int]) -> bool:
+        in_order = [member - members[0] for member in members] == places
         return len(members) == self.chunk[0] and in_order
 
     def chunk_shape(self, variable: Variable) -> Chunk:
         return self.chunk[0], self.chunk[1] * variable.zoom, self.chunk[2] * variable.zoom
 
-    def checksums(self, chunk: Array, cell: Window) -> Array:
-        return codec.checksums(chunk, seed=cell.top * self.shape[1] + cell.left)
+    def checksums(self, chunk: Array, cell: Window, places: Iterable[int]) -> list[int]:
+        seed = cell.top * self.shape[1] + cell.left
+        return [codec.checksum(chunk[place], seed) for place in places]
 
     def _key(self, variable: Variable, number: int, cell: Window) -> str:
         place = ("c", number, cell.top // self.chunk[1], cell.left // self.chunk[2])
@@ -158,7 +173,7 @@ class Sector:
 @lru_cache(maxsize=2048)
 def _uniform_chunk(
     sector: Sector, variable: Variable, cell: Window, value: int
-) -> tuple[Content, Array]:
+) -> tuple[Content, int]:
     """Quality flags are nearly always all zero, and need compressing only once."""
     chunk = np.full(sector.chunk_shape(variable), value, variable.dtype)
-    return codec.encode(chunk, variable.shuffle), sector.checksums(chunk, cell)
+    return codec.encode(chunk, variable.shuffle), sector.checksums(chunk, cell, [0])[0]

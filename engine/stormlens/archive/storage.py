@@ -1,5 +1,6 @@
 """The only code that touches a store's files. A write is all or nothing, and survives a crash."""
 
+import io
 import os
 import uuid
 from collections.abc import Iterable, Mapping
@@ -57,7 +58,8 @@ class Storage:
     root: Path
 
     def get(self, key: str) -> bytes:
-        return (self.root / key).read_bytes()
+        with io.FileIO(f"{self.root}/{key}") as file:  # pathlib and a buffer would hold up readers
+            return file.readall()
 
     def put(self, objects: Mapping[str, Content]) -> None:
         replace_files(

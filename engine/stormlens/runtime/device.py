@@ -31,7 +31,7 @@ class Device:
 class Gpu(Device):
     """The card of the worker that a task lands on. Only workers need CuPy."""
 
-    scenes_at_once = 8  # a launch and its small copies hold the GIL, whatever their size
+    scenes_at_once = 16  # a launch and its small copies hold the GIL, whatever their size
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         pinned: Array = _staging().pinned(shape, dtype)

@@ -1,6 +1,8 @@
 """Running tasks on Dask: threads here, or the workers of a cluster, with or without GPUs."""
 
+import ctypes
 import math
+import platform
 import time
 import uuid
 from collections import deque
@@ -14,7 +16,6 @@ from typing import Any, TypeVar
 
 import dask.system
 import dask.threaded
-import numpy as np
 
 from stormlens.runtime.device import Device, Gpu
 from stormlens.runtime.progress import log
@@ -26,6 +27,7 @@ WAVE_SECONDS = 0.5
 WAVES_IN_FLIGHT = 2
 FEWEST_TASKS_A_THREAD = 2
 MOST_TASKS = 10_000
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 MOST_READERS = 20  # of one GPU; they share a GIL, and each holds a batch in pinned memory
 
 
@@ -121,8 +123,10 @@ def _run(function: Callable[[Item], Result], item: Item) -> Result | _Failure:
 
 @cache
 def _keep_freed_memory() -> None:
-    """glibc keeps freed blocks up to the largest it has seen, which saves a scene 3,000 faults."""
-    np.empty(31 << 20, np.uint8)
+    """Dask tells its workers' glibc to return freed memory at once, which halves their rate."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 64 << 20)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import cupy
+import numpy as np
 from numba import cuda
 from numba.cuda import extending, types
 
@@ -19,6 +20,7 @@ MOST_REGISTERS = 96  # of a thread, so that five blocks fit a multiprocessor
 Kernel = Any
 _LAUNCHING = threading.Lock()  # numba-cuda fails when two threads load one kernel
 
+vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 looks it up, and NumPy 2.5 has none
 # A small job has few blocks, and there is nothing that its user could do about that.
 warnings.filterwarnings("ignore", r".*Grid size \d+ will likely result in GPU under-utilization")
 
