@@ -76,6 +76,11 @@ def whole_jobs(*arguments):
     yield from gpu_jobs.jobs(*arguments)
 
 
+def is_missing_library(error):
+    ours = ("stormlens", "bench", "tests")
+    return isinstance(error, ModuleNotFoundError) and error.name.partition(".")[0] not in ours
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -105,15 +110,16 @@ def main():
             try:
                 for row in step:  # one by one, so that a failure keeps those before it
                     rows.append(row)
-            except ModuleNotFoundError as error:
-                notes.append(f"skipped {name}: needs {error.name}")
             except Exception as error:
-                traceback.print_exc()
-                notes.append(f"FAILED {name}: {error}")
-                failed = True
+                if is_missing_library(error):
+                    notes.append(f"skipped {name}: needs {error.name}")
+                else:
+                    traceback.print_exc()
+                    notes.append(f"FAILED {name}: {error}")
+                    failed = True
     print(f"\n{card_name()}; {machine()}; {origin}; {time.monotonic() - started:.0f} s")
     print(HEADING, *rows, *notes, sep="\n")
-    sys.exit(int(failed or not all(row.is_met for row in rows)))
+    sys.exit(1 if failed or not all(row.is_met for row in rows) else 3 if notes else 0)
 
 
 if __name__ == "__main__":

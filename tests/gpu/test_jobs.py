@@ -1,5 +1,6 @@
 """Whole jobs on dask-cuda's workers leave the files that the CPU leaves, byte for byte."""
 
+import math
 import os
 import signal
 import subprocess
@@ -17,6 +18,7 @@ from tests.support.stores import snapshot
 for module in ("dask_cuda", "stormlens.overshoot.verify", "stormlens.overshoot.synthetic"):
     pytest.importorskip(module)
 
+import dask.system  # noqa: E402
 import psutil  # noqa: E402
 
 from stormlens.archive.store import open_store  # noqa: E402
@@ -24,6 +26,7 @@ from stormlens.overshoot.scan import extract_features  # noqa: E402
 from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic  # noqa: E402
 from stormlens.runtime.batches import Reduction, reduce  # noqa: E402
 from stormlens.runtime.engine import start_engine  # noqa: E402
+from stormlens.runtime.gpus import card_address  # noqa: E402
 from stormlens.runtime.selection import select_stored  # noqa: E402
 from stormlens.settings import Run  # noqa: E402
 from tests.support.models import synthetic_model  # noqa: E402
@@ -96,7 +99,7 @@ class WhoDidWhat(Reduction):
 
     def summarise(self, batch):
         extract_features(batch, 65, None)
-        card = cupy.cuda.runtime.deviceGetPCIBusId(cupy.cuda.get_device_id())
+        card = card_address()
         return [(os.getpid(), card, time) for time in batch.scenes.rows["time"].tolist()]
 
     def combine(self, total, part):
@@ -115,18 +118,28 @@ def test_each_worker_has_its_own_card_and_its_share_of_the_scenes(engine, tmp_pa
     assert min(map(len, shares.values())) >= 4
 
 
+def test_the_readers_of_all_cards_share_all_the_cores(engine):
+    with engine.map(os.sched_getaffinity, [0] * 8) as affinities:
+        assert all(cores == os.sched_getaffinity(0) for cores in affinities)
+    share = math.ceil(dask.system.CPU_COUNT / cupy.cuda.runtime.getDeviceCount())
+    with start_engine(Run(device="gpu", scheduler=engine.address)) as by_default:
+        assert min(share + 1, 20) <= by_default.readers <= min(1.25 * share + 1, 20)
+
+
 def test_the_cluster_listens_on_loopback_only(engine):
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [socket for process in processes for socket in process.net_connections()]
     assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
 
 
-def test_a_running_cluster_of_dask_cuda_workers(archive, tmp_path):
-    dask = [sys.executable, "-m", "dask"]
+def test_a_running_cluster_of_dask_cuda_workers(archive, tmp_path, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")
+    program = [sys.executable, "-m", "dask"]
     place = ["--scheduler-file", tmp_path / "cluster.json", "--host", "127.0.0.1"]
     place += ["--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
-    scheduler = subprocess.Popen([*dask, "scheduler", "--port", "0", *place])
-    workers = subprocess.Popen([*dask, "cuda", "worker", "--device-memory-limit", "0", *place])
+    scheduler = subprocess.Popen([*program, "scheduler", "--port", "0", *place])
+    no_nvml = ["--device-memory-limit", "0"] * SIMULATED
+    workers = subprocess.Popen([*program, "cuda", "worker", *no_nvml, *place])
     try:
         while not (tmp_path / "cluster.json").exists():
             with pytest.raises(subprocess.TimeoutExpired):
@@ -159,11 +172,3 @@ def test_a_script_with_no_main_guard_runs_once_and_stops_on_ctrl_c(archive, tmp_
             assert script.wait(60) == -signal.SIGINT
         finally:
             script.kill()
-
-
-def test_contingency_of_cupy_arrays():
-    forecast, observed = np.random.default_rng(0).choice([0, 1, np.nan], (2, 9, 11))
-    on_card = cupy.asarray(forecast), cupy.asarray(observed > 0)
-    assert stormlens.contingency(*on_card).equals(stormlens.contingency(forecast, observed > 0))
-    with pytest.raises(stormlens.UsageError, match="observed on cpu"):
-        stormlens.contingency(on_card[0], observed)

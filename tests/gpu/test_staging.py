@@ -53,3 +53,24 @@ def test_a_full_card_is_named_and_its_lanes_stay_usable():
         with pytest.raises(StormlensError, match=r"too little free memory.*--tile-size"):
             Gpu().run(too_large)
     assert Gpu().run(lambda array: array, np.arange(3)).tolist() == [0, 1, 2]
+
+
+def test_a_failed_launch_reaches_the_client_as_our_own_error():
+    def launch():
+        raise type("CUDAError", (Exception,), {"__module__": "cuda.core._utils"})(
+            "out of resources"
+        )
+
+    with pytest.raises(StormlensError, match="The GPU failed: out of resources"):
+        Gpu().run(launch)
+    with pytest.raises(ZeroDivisionError):
+        Gpu().run(lambda: 1 / 0)
+
+
+def test_the_hosts_memory_is_not_blamed_on_the_card(monkeypatch):
+    def refuse(*_):
+        raise cupy.cuda.runtime.CUDARuntimeError(2)
+
+    monkeypatch.setattr(staging.cupyx, "empty_pinned", refuse)
+    with pytest.raises(StormlensError, match=r"host cannot pin more memory.*--workers"):
+        Gpu().empty((1,), np.int8)

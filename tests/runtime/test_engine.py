@@ -1,7 +1,9 @@
 import itertools
+import resource
 import threading
 
 import pytest
+from distributed import LocalCluster
 
 from stormlens.runtime.engine import MOST_TASKS, WAVES_IN_FLIGHT, start_engine
 from stormlens.settings import Compute
@@ -28,3 +30,18 @@ def test_no_task_outlives_a_failure():
         with pytest.raises(KeyError), engine.map(task, range(4)) as results:
             list(results)
         assert sorted(finished) == [0, 2, 3]
+
+
+def test_a_clusters_worker_reuses_the_memory_that_it_frees():
+    def page_faults(_):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(20):
+            assert b"x" * (4_000_000 + before % 2)  # as large as a chunk: a thousand pages
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    with (
+        LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        start_engine(Compute(scheduler=cluster.scheduler_address)) as engine,
+        engine.map(page_faults, [0]) as faults,
+    ):
+        assert next(faults) < 3000

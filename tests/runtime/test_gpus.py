@@ -36,7 +36,8 @@ def python(code, *arguments, without=()):
             "needs CuPy, numba-cuda, dask-cuda. Run `pip install",
         ),
         (["dask_cuda"], "needs dask-cuda. Run"),
-        (["cupy._core"], "CuPy cannot be loaded"),
+        (["cupy._core"], "A GPU library cannot be loaded"),
+        (["cuda.core"], "A GPU library cannot be loaded"),
         ([], "finds no NVIDIA"),
     ],
 )

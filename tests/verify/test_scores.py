@@ -99,3 +99,7 @@ def test_every_kind_of_array_counts_alike(convert):
 def test_wrong_input_is_refused(forecast, observed, message):
     with pytest.raises(ValueError, match=message):
         stormlens.contingency(forecast, observed)
+
+
+def test_no_pixels_give_no_counts():
+    assert stormlens.contingency((), ()).tolist() == [0] * 5

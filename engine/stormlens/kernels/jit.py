@@ -72,7 +72,7 @@ def also_on_gpu(function: Function) -> Function:
 
 def on_gpu(values: Any) -> bool:
     """Whether an array, or the first in a tuple, is CuPy's."""
-    if isinstance(values, tuple):
+    if isinstance(values, tuple) and values:
         return on_gpu(values[0])
     return type(values).__module__ == "cupy"
 

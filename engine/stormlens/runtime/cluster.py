@@ -1,13 +1,15 @@
 """Dask clusters: one that is running, or one with a worker for each of this machine's GPUs."""
 
 import logging
+import math
+import os
 import socket
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.config
 import dask.system
@@ -71,6 +73,8 @@ def _start_gpu_workers() -> Iterator[Client]:
         except Exception as error:
             raise StormlensError(f"The GPU workers did not start: {error}.") from error
         with cluster, Client(cluster, set_as_default=False) as client:
+            # dask-cuda keeps a worker to the cores near its card, but decoding needs them all.
+            client.run(os.sched_setaffinity, 0, os.sched_getaffinity(0))
             yield client
 
 
@@ -95,12 +99,27 @@ def cores_a_gpu(client: Client) -> int:
     for address, answer in answers.items():
         if isinstance(answer, Exception):
             raise UsageError(f"On the worker {address}: {answer}")
-    hosts, cores, cards = zip(*answers.values(), strict=True)
-    log.info("%s: %s", counted(len(cards), "GPU worker"), ", ".join(sorted(set(cards))))
-    neighbours = Counter(hosts)
-    return int(min(-(-count // neighbours[host]) for host, count in zip(hosts, cores, strict=True)))
+    workers: list[_Worker] = list(answers.values())
+    cards = counted(len({(worker.host, worker.card) for worker in workers}), "GPU")
+    names = ", ".join(sorted({worker.card_name for worker in workers}))
+    log.info("%s on %s: %s", counted(len(workers), "worker"), cards, names)
+    if min(client.nthreads().values()) < TASKS_A_GPU:
+        log.info("Workers started with --nthreads %d would keep their readers busier.", TASKS_A_GPU)
+    sharing = Counter((worker.host, worker.affinity) for worker in workers)
+    return min(
+        math.ceil(worker.cores / sharing[worker.host, worker.affinity]) for worker in workers
+    )
 
 
-def _describe_worker() -> tuple[str, int, str]:
+class _Worker(NamedTuple):
+    host: str
+    affinity: frozenset[int]
+    cores: int
+    card: str
+    card_name: str
+
+
+def _describe_worker() -> _Worker:
     gpus.require_gpu()
-    return socket.gethostname(), dask.system.CPU_COUNT, gpus.card_name()
+    affinity, cores = frozenset(os.sched_getaffinity(0)), dask.system.cpu_count()
+    return _Worker(socket.gethostname(), affinity, cores, gpus.card_address(), gpus.card_name())

@@ -7,15 +7,13 @@ from stormlens.errors import UsageError
 
 KERNEL_LIBRARIES = {"cupy": "CuPy", "numba_cuda": "numba-cuda"}
 CLUSTER_LIBRARIES = {"dask_cuda": "dask-cuda"}
+INSTALL = "Run `pip install '.[gpu]'` in stormlens's source folder, or use --device cpu."
 NO_DRIVER = 35  # cudaErrorInsufficientDriver
 
 
 def require_libraries(libraries: dict[str, str]) -> None:
     if missing := [name for module, name in libraries.items() if not find_spec(module)]:
-        raise UsageError(
-            f"--device gpu needs {', '.join(missing)}. Run `pip install '.[gpu]'` in stormlens's "
-            "source folder, or use --device cpu."
-        )
+        raise UsageError(f"--device gpu needs {', '.join(missing)}. {INSTALL}")
 
 
 @cache
@@ -24,9 +22,10 @@ def require_gpu() -> None:
     require_libraries(KERNEL_LIBRARIES)
     try:
         import cupy
+        import numba.cuda
     except ImportError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise UsageError(f"CuPy cannot be loaded: {cause}. Install the gpu extra again.") from None
+        raise UsageError(f"A GPU library cannot be loaded: {cause}. {INSTALL}") from None
     try:
         cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
@@ -35,6 +34,8 @@ def require_gpu() -> None:
             f"--device gpu finds no NVIDIA {lacking}: {error}. Check nvidia-smi and "
             "CUDA_VISIBLE_DEVICES, or use --device cpu."
         ) from None
+    if not numba.cuda.is_available():
+        raise UsageError(f"numba-cuda finds no CUDA compiler (libNVVM). {INSTALL}")
 
 
 def card_name() -> str:
@@ -42,3 +43,10 @@ def card_name() -> str:
 
     name: bytes = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.get_device_id())["name"]
     return name.decode()
+
+
+def card_address() -> str:
+    """Tells the cards of one machine apart, though every worker calls its own number 0."""
+    import cupy
+
+    return str(cupy.cuda.runtime.deviceGetPCIBusId(cupy.cuda.get_device_id()))

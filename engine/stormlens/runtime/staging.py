@@ -27,8 +27,12 @@ for _number in range(LANES):
 
 def pinned(shape: tuple[int, ...], dtype: Any) -> Array:
     """Memory that the card can copy to and from with no help from the host."""
-    with _naming_failure():
+    try:
         array: Array = cupyx.empty_pinned(shape, dtype)
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise StormlensError(
+            f"The host cannot pin more memory ({error}). Lower --workers or --tile-size."
+        ) from None
     return array
 
 
@@ -72,12 +76,14 @@ def _stream_of(lane: int) -> tuple[Any, Any]:
 
 @contextmanager
 def _naming_failure() -> Iterator[None]:
-    """CuPy's own errors could not even be unpickled by a client that lacks it."""
+    """The libraries' own errors could not even be unpickled by a client that lacks them."""
     try:
         yield
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise StormlensError(
             f"The GPU has too little free memory: {error} Free some, or lower --tile-size."
         ) from None
-    except (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
+    except Exception as error:
+        if not type(error).__module__.startswith(("cupy", "cuda.", "numba.cuda")):
+            raise
         raise StormlensError(f"The GPU failed: {error}. Check it with nvidia-smi.") from None

@@ -6,7 +6,6 @@ import sys
 import warnings
 
 os.environ.update(NUMBA_ENABLE_CUDASIM="1", DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC="1")
-os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # it can deadlock Python 3.11
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0,1")
 
 import cupy

@@ -96,6 +96,5 @@ runtime = SimpleNamespace(
     getDeviceProperties=lambda device: {"name": b"simulator"},
     deviceGetPCIBusId=lambda device: f"0000:0{_visible()[device]}:00.0",
 )
-driver = SimpleNamespace(CUDADriverError=type("CUDADriverError", (RuntimeError,), {}))
 memory = SimpleNamespace(OutOfMemoryError=type("OutOfMemoryError", (MemoryError,), {}))
 _default_stream = Stream()
