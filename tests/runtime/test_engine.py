@@ -1,10 +1,12 @@
 import itertools
+import os
 import resource
 import threading
 
 import pytest
 from distributed import LocalCluster
 
+from stormlens import StormlensError
 from stormlens.runtime.engine import MOST_TASKS, WAVES_IN_FLIGHT, start_engine
 from stormlens.settings import Compute
 
@@ -45,3 +47,16 @@ def test_a_clusters_worker_reuses_the_memory_that_it_frees():
         engine.map(page_faults, [0]) as faults,
     ):
         assert next(faults) < 3000
+
+
+def test_a_task_that_keeps_killing_workers_is_an_error_of_ours():
+    on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(
+            n_workers=1, scheduler_kwargs={"allowed_failures": 0}, **on_loopback
+        ) as cluster,
+        pytest.raises(StormlensError, match=r"Workers keep dying on one task, last tcp://127"),
+        start_engine(Compute(scheduler=cluster.scheduler_address)) as engine,
+        engine.map(os._exit, [1]) as results,
+    ):
+        list(results)

@@ -123,7 +123,7 @@ def _run(function: Callable[[Item], Result], item: Item) -> Result | _Failure:
 
 @cache
 def _keep_freed_memory() -> None:
-    """Dask tells its workers' glibc to return freed memory at once, which halves their rate."""
+    """Else glibc returns each chunk's buffer to the system, and the next faults its pages in."""
     if platform.libc_ver()[0] == "glibc":
         for option, size in ((M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 64 << 20)):
             ctypes.CDLL(None).mallopt(option, size)
