@@ -11,10 +11,11 @@ from stormlens.kernels.calibration import MISSING_COUNT
 from stormlens.kernels.ebm import MISSING_PROBABILITY, PROBABILITY_STEPS
 from stormlens.kernels.geometry import FINE, PIXEL_RAD
 from stormlens.kernels.jit import Array
+from stormlens.kernels.tally import NOT_KNOWN
 
 NO_TIME = int(np.iinfo(np.int64).min)
 END_OF_TIME = int(np.iinfo(np.int64).max)
-MISSING_FLAG = -1
+MISSING_FLAG = int(NOT_KNOWN)
 SAME_PLACE = PIXEL_RAD / FINE / 2
 TIME_UNITS = {"units": "milliseconds since 1970-01-01", "calendar": "proleptic_gregorian"}
 

@@ -62,19 +62,19 @@ class Sector:
         pixels = empty(shape, variable.dtype)
         pixels[~present] = variable.fill
         cells = list(window.cells(self.chunk[1:]))
-        # A scene's checksum says nothing of a part.
-        expected = rows[variable.checksum].tolist() if window.shape == self.shape else None
+        whole_scenes = window.shape == self.shape  # a scene's checksum says nothing of a part
+        recorded = rows[variable.checksum].tolist()
         for number, members, places in self._by_chunk(slots, present):
             try:
-                sums = []
+                of_cells = []
                 for cell in cells:
                     chunk = self._read_cell(variable, number, cell, window, pixels, members, places)
-                    if expected:
-                        sums.append(self.checksums(chunk, cell, places))
-                for member, *parts in zip(members, *sums, strict=True):
-                    if expected and sum(parts) % 2**32 != expected[member]:
-                        key = self._key(variable, number, window)
-                        raise DamagedStoreError(f"{self.storage.root / key} holds other pixels")
+                    if whole_scenes:
+                        of_cells.append(self.checksums(chunk, cell, places))
+                sums = [sum(parts) % 2**32 for parts in zip(*of_cells, strict=True)]
+                if whole_scenes and sums != [recorded[member] for member in members]:
+                    key = self._key(variable, number, window)
+                    raise DamagedStoreError(f"{self.storage.root / key} holds other pixels")
             except DamagedStoreError as error:
                 scene = f"Scene {self.name} {time_text(rows['time'][members[0]])}"
                 raise codec.loss_of(scene, error) from None

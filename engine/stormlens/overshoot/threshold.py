@@ -1,7 +1,6 @@
 """The threshold with the best CSI, from exact histograms of the model's probabilities."""
 
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 
@@ -9,9 +8,8 @@ from stormlens.archive.schema import MISSING_FLAG
 from stormlens.errors import StormlensError
 from stormlens.kernels import ebm
 from stormlens.kernels.jit import Array
-from stormlens.kernels.overshoot import detect_by_model
+from stormlens.overshoot.detectors import DetectByModel
 from stormlens.overshoot.labels import read_labels
-from stormlens.overshoot.scan import FEATURE_HALO, read_scan
 from stormlens.runtime.batches import Batch, Reduction
 from stormlens.settings import Train
 
@@ -23,15 +21,12 @@ class CountSteps(Reduction[Array]):
     """Pixels over (label, probability step)."""
 
     settings: Train
-    tables: ebm.Tables
+    detector: DetectByModel
 
     label = "validating"
 
     def summarise(self, batch: Batch) -> Array:
-        scan = read_scan(batch, FEATURE_HALO, self.settings.max_zenith, self.settings.bbox)
-        steps = cast(
-            Array, batch.device.run(detect_by_model, scan, self.tables, 0).probability_steps
-        )
+        steps = self.detector.derive(batch)[1]["probability"]
         labels = read_labels(batch, self.settings)
         labels[steps == ebm.MISSING_PROBABILITY] = MISSING_FLAG
         return np.stack([np.bincount(steps[labels == label], minlength=BINS) for label in (0, 1)])

@@ -14,6 +14,7 @@ from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.store import Store, open_store
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.features import FEATURES
+from stormlens.overshoot.detectors import DetectByModel
 from stormlens.overshoot.model import FORMAT, KIND, Model, Term, Training, load_model
 from stormlens.overshoot.sample import DrawSample, Sample
 from stormlens.overshoot.split import on_days, split_days
@@ -44,7 +45,10 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
         _require_both_classes(sample, chosen)
         with waiting(f"fitting {len(sample.labels):,} sampled pixels"):
             untuned = from_interpret(fit(sample, chosen))
-        counting = CountSteps(chosen, untuned.tables())
+        detector = DetectByModel(
+            chosen.bbox, untuned.tables(), untuned.threshold, chosen.max_zenith
+        )
+        counting = CountSteps(chosen, detector)
         threshold, csi = best_threshold(
             reduce(engine, counting, validating, len(validating), chosen)
         )

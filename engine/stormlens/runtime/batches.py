@@ -25,7 +25,7 @@ class Batch:
 
     def pieces(self, factor: int = 1) -> Iterator["Batch"]:
         """As many scenes at a time as suit the device, however many the batch has."""
-        size = scenes_like_mesoscale(self.scenes.shape, max(factor, self.device.scenes_at_once))
+        size = _suited_size(self.scenes.shape, self.device, factor)
         return (replace(self, scenes=scenes) for scenes in self.scenes.split(size))
 
     @property
@@ -46,7 +46,11 @@ def tiles(shape: Shape, tile_size: int, chunk: Shape) -> list[Window]:
 
 def batch_size(shape: Shape, settings: Run, device: Device, factor: int) -> int:
     """About `factor` mesoscale scenes' worth of pixels, unless the user chose."""
-    return settings.batch_scenes or scenes_like_mesoscale(shape, max(factor, device.scenes_at_once))
+    return settings.batch_scenes or _suited_size(shape, device, factor)
+
+
+def _suited_size(shape: Shape, device: Device, factor: int) -> int:
+    return scenes_like_mesoscale(shape, max(factor, device.scenes_at_once))
 
 
 class Reduction(ABC, Generic[Summary]):

@@ -19,17 +19,18 @@ def blank_tally(scenes: int) -> Array:
 
 @gpu_function
 def open_tally(of_block: Array) -> None:
-    if cuda.threadIdx.x < PLACES:
+    if cuda.threadIdx.x < len(of_block):
         of_block[cuda.threadIdx.x] = 0
     cuda.syncthreads()
 
 
 @gpu_function
-def close_tally(of_block: Array, of_scene: Array) -> None:
+def close_tally(of_block: Array, totals: Array) -> None:
+    """Adds the block's flat counts to a table of them."""
     cuda.syncthreads()
-    place = cuda.threadIdx.x
-    if place < PLACES and of_block[place]:
-        cuda.atomic.add(of_scene, (place // LABELS, place % LABELS), of_block[place])
+    place, columns = cuda.threadIdx.x, totals.shape[1]
+    if place < len(of_block) and of_block[place]:
+        cuda.atomic.add(totals, (place // columns, place % columns), of_block[place])
 
 
 def tally(detected: Array, codes: Array, labels: Array) -> Array:
