@@ -14,6 +14,7 @@ from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import INFRARED_CALIBRATION
 from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
+from stormlens.benchmark.stand_ins import synthetic_model
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.count import CountScenes
 from stormlens.overshoot.detect import ot_detect
@@ -26,7 +27,6 @@ from stormlens.runtime.engine import start_engine
 from stormlens.runtime.selection import select_stored
 from stormlens.settings import Verify
 from tests.support import scans
-from tests.support.models import synthetic_model
 
 MOST_PROCESSES = 16  # each takes half a gigabyte of the card for its context
 
@@ -80,7 +80,7 @@ def jobs(sample, scenes, passes, work):
     counts = {}
 
     def count(engine, name, slabs, _):
-        records = reduce(engine, job, slabs, scenes * len(slabs), settings).records["G16-M1"]
+        records = reduce(engine, job, slabs, scenes * len(slabs), settings)
         counts[name] = records[: len(records) // len(slabs)]
 
     started = time.perf_counter()

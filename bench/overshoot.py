@@ -22,7 +22,7 @@ from bench import inputs, peer, peer_radar
 from bench.timing import HEADING, Row, in_turns, machine, seconds
 from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
-from stormlens.overshoot.count import CountScenes, count_scenes
+from stormlens.overshoot.count import CountScenes, count_slab
 from stormlens.overshoot.labels import with_labels
 from stormlens.readers.abi_names import identify
 from stormlens.readers.abi_scenes import pair_bands
@@ -208,7 +208,7 @@ def count_stores(detections, archive):
     settings, labels = Verify(), open_store(archive)
     slabs = [with_labels(slab, labels) for slab in select_stored(open_store(detections), settings)]
     with start_engine(settings) as engine:
-        return count_scenes(engine, slabs, CountScenes(settings))
+        return [count_slab(engine, slab, CountScenes(settings), lambda _: None) for slab in slabs]
 
 
 def agree(ours_path, peer_path, label):

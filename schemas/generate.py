@@ -4,15 +4,28 @@ import json
 from pathlib import Path
 
 from stormlens.archive.manifest import Manifest
+from stormlens.benchmark.results import Benchmark
+from stormlens.jobs.file import job_file_model
+from stormlens.jobs.record import Record
 from stormlens.overshoot.model import Model
 from stormlens.verify.summary import Summary
 
-MODELS = {"store": Manifest, "model": Model, "summary": Summary}
+MODELS = {
+    "store": Manifest,
+    "model": Model,
+    "summary": Summary,
+    "job": job_file_model(),
+    "record": Record,
+    "bench": Benchmark,
+}
+WRITTEN_ONLY = (Record,)
 
 
 def documents():
     return {
-        Path(__file__).with_name(f"{name}.schema.json"): model.model_json_schema()
+        Path(__file__).with_name(f"{name}.schema.json"): model.model_json_schema(
+            mode="serialization" if model in WRITTEN_ONLY else "validation"
+        )
         for name, model in MODELS.items()
     }
 

@@ -41,6 +41,28 @@ def storms(tmp_path_factory):
     return made
 
 
+@pytest.fixture(scope="session")
+def _s3_server():
+    from tests.support.s3_server import Server
+
+    server = Server()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def s3(_s3_server, monkeypatch):
+    """A loopback server that every S3 request goes to, with NOAA's buckets empty."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "STORMLENS_NOAA"))]:
+        monkeypatch.delenv(name)
+    for name, value in _s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    _s3_server.fault = lambda request: None
+    _s3_server.empty_noaa_buckets()
+    _s3_server.requests.clear()
+    return _s3_server
+
+
 @pytest.fixture
 def command(capsys):
     """Runs a command line, and returns its exit code and what it wrote to stderr and stdout."""

@@ -9,8 +9,11 @@ from stormlens.version import __version__
 if TYPE_CHECKING:
     from stormlens.archive.dataset import open
     from stormlens.archive.describe import info
+    from stormlens.audit import check
+    from stormlens.benchmark.measure import bench
     from stormlens.ingest.abi import ingest_abi
     from stormlens.ingest.mrms import ingest_mrms
+    from stormlens.jobs.runner import run
     from stormlens.overshoot.demo import demo
     from stormlens.overshoot.detect import ot_detect
     from stormlens.overshoot.features import ot_features
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 
 # Imported on first use: together they take seconds, and no command needs them all.
 _HOMES = {
+    "bench": "benchmark.measure",
+    "check": "audit",
     "contingency": "verify.contingency",
     "demo": "overshoot.demo",
     "info": "archive.describe",
@@ -33,6 +38,7 @@ _HOMES = {
     "ot_features": "overshoot.features",
     "ot_train": "overshoot.train",
     "ot_verify": "overshoot.verify",
+    "run": "jobs.runner",
     "skill_scores": "verify.scores",
 }
 __all__ = [
@@ -41,6 +47,8 @@ __all__ = [
     "StormlensError",
     "UsageError",
     "__version__",
+    "bench",
+    "check",
     "contingency",
     "demo",
     "info",
@@ -52,6 +60,7 @@ __all__ = [
     "ot_features",
     "ot_train",
     "ot_verify",
+    "run",
     "skill_scores",
 ]
 

@@ -1,8 +1,8 @@
-"""What each command can be told. Flags and Python keywords both come from these models."""
+"""What each command can be told. Flags, keywords and job files all come from these models."""
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -13,6 +13,8 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -82,6 +84,16 @@ class Compute(Frozen):
     """Address or scheduler file of a Dask cluster to run on instead."""
     device: Literal["cpu", "gpu"] = "cpu"
     """Where kernels run. gpu takes every visible GPU, or those of the cluster."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise ValueError("it is not a switch")
+        return value
 
 
 class Run(Compute):
@@ -174,6 +186,20 @@ class Train(Label):
         return self
 
 
+class Bench(Run):
+    seconds: float = Field(2.0, ge=0.01, le=3600)
+    """About how long each measurement lasts."""
+
+
+class RunJob(Compute):
+    """Where it is said here how to compute, that replaces what the job file says."""
+
+    now: Time | None = None
+    """Replay the job as of this time, UTC. Default: the present."""
+    dry_run: bool = False
+    """Print the plan, with each step's scenes and size, and write nothing."""
+
+
 Settings = TypeVar("Settings", bound=Frozen)
 
 
@@ -182,12 +208,30 @@ def parse(model: type[Settings], given: Mapping[str, Any]) -> Settings:
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        mistake = error.errors()[0]
+        raise UsageError(first_mistake(model, given, error)[1]) from None
+
+
+def first_mistake(
+    model: type[Frozen], given: Mapping[str, Any], error: ValidationError
+) -> tuple[str, str]:
+    """Its key, if it has one, and a sentence. A mistyped key comes before the lack it causes."""
+    mistake = min(error.errors(), key=lambda mistake: mistake["type"] != "extra_forbidden")
     message = mistake["msg"].removeprefix("Value error, ")
     if not mistake["loc"]:
-        raise UsageError(f"{message}.")
+        return "", f"{message}."
     name = str(mistake["loc"][0])
     if mistake["type"] == "extra_forbidden":
-        nearest = difflib.get_close_matches(name, model.model_fields, n=1, cutoff=0)[0]
-        raise UsageError(f"There is no setting {name}. Did you mean {nearest}?")
-    raise UsageError(f"{name} cannot be {given[name]!r}: {message[0].lower()}{message[1:]}.")
+        return (
+            name,
+            f"There is no setting {name}. Did you mean {nearest(name, model.model_fields)}?",
+        )
+    if name not in given:
+        return name, f"{name} is missing."
+    shown = repr(given[name])
+    shown = shown if len(shown) < 100 else f"that long {type(given[name]).__name__}"
+    return name, f"{name} cannot be {shown}: {message[0].lower()}{message[1:]}."
+
+
+def nearest(word: str, words: Iterable[str], cutoff: float = 0.0) -> str:
+    """Empty if none is as alike as `cutoff`."""
+    return "".join(difflib.get_close_matches(word.lower()[:100], list(words), 1, cutoff))

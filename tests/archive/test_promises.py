@@ -12,10 +12,10 @@ import xarray
 import zarr
 
 import stormlens
-from stormlens.archive import index, storage
+from stormlens.archive import disk, index
 from stormlens.archive.writer import writing
 from tests.support.noaa_files import minutes, random_counts, write_abi, write_radar, write_scan
-from tests.support.stores import loaded, snapshot
+from tests.support.stores import loaded
 
 LAYOUTS = [{"chunk_scenes": 1}, {"chunk_scenes": 2, "chunk_size": 9, "tile_size": 9}]
 
@@ -72,40 +72,6 @@ def test_open_is_lazy_and_slices_like_any_array(archive):
     assert scenes.isel(part).compute().identical(everything.isel(part))
 
 
-def flip_a_bit(path):
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
-    path.write_bytes(content)
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        Path.unlink,
-        flip_a_bit,
-        lambda path: path.write_bytes(path.read_bytes()[:-9]),
-        lambda path: path.write_bytes(b""),
-        lambda path: path.write_bytes(path.with_name("c.0.0.0").read_bytes()),
-    ],
-)
-def test_a_damaged_chunk_is_an_error_that_names_it(archive, tmp_path, command, damage):
-    damage(archive / "G16-M1/infrared_counts/c.1.0.0")
-    with pytest.raises(stormlens.DamagedStoreError, match=r"2021-06-01T18:00:00Z.*c\.1\.0\.0"):
-        loaded(archive)
-    code, printed = command("ot", "detect", archive, "-o", tmp_path / "tops")
-    assert (code, "c.1.0.0" in printed) == (1, True)
-
-
-@pytest.mark.parametrize("key", ["zarr.json", "G16-M1/time/c.0", "G16-M1/layers/c.0"])
-def test_a_damaged_index_is_not_an_empty_store(archive, tmp_path, key):
-    (archive / key).write_bytes(b"\0" * 40)
-    before = snapshot(archive)
-    for use in (stormlens.open, lambda store: stormlens.ingest_abi(tmp_path / "in", store)):
-        with pytest.raises(stormlens.DamagedStoreError, match=key):
-            use(archive)
-    assert snapshot(archive) == before
-
-
 def test_a_newer_format_is_refused(archive):
     root = json.loads((archive / "zarr.json").read_text())
     root["attributes"]["stormlens"] |= {"format": 2, "new": 1}
@@ -143,7 +109,7 @@ def test_a_run_that_dies_at_any_write_shows_whole_scenes_and_can_be_finished(
     tmp_path, monkeypatch, layout
 ):
     monkeypatch.setattr(index, "PAGE_ROWS", 2)
-    monkeypatch.setattr(storage, "_sync", lambda paths: None)
+    monkeypatch.setattr(disk, "_sync", lambda paths: None)
     first = [*write_scan(tmp_path / "in", 0), write_abi(tmp_path / "in", 13, start=minutes(1))]
     write_abi(tmp_path / "in", 2, start=minutes(1))
     write_scan(tmp_path / "in", 0, seed=8, issued_after_s=99)

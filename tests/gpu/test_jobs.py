@@ -22,6 +22,7 @@ import dask.system  # noqa: E402
 import psutil  # noqa: E402
 
 from stormlens.archive.store import open_store  # noqa: E402
+from stormlens.benchmark.stand_ins import synthetic_model  # noqa: E402
 from stormlens.overshoot.scan import extract_features  # noqa: E402
 from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic  # noqa: E402
 from stormlens.runtime.batches import Reduction, reduce  # noqa: E402
@@ -29,7 +30,6 @@ from stormlens.runtime.engine import start_engine  # noqa: E402
 from stormlens.runtime.gpus import card_address  # noqa: E402
 from stormlens.runtime.selection import select_stored  # noqa: E402
 from stormlens.settings import Run  # noqa: E402
-from tests.support.models import synthetic_model  # noqa: E402
 
 SIMULATED = "NUMBA_ENABLE_CUDASIM" in os.environ
 SHAPE = (9, 12) if SIMULATED else (140, 270)

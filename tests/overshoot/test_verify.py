@@ -9,7 +9,7 @@ import pytest
 import stormlens
 from stormlens.verify.scores import COUNTS
 from tests.support.noaa_files import counts_of, minutes, write_abi, write_radar, write_scan
-from tests.support.stores import loaded, snapshot
+from tests.support.stores import loaded, published
 
 
 @pytest.fixture(scope="module")
@@ -156,7 +156,7 @@ def test_an_archive_gives_the_report_of_its_detections(storms, tmp_path, with_mo
     stored = stormlens.ot_verify(tmp_path / "tops", tmp_path / "stored", **masked)
     stormlens.ot_verify(storms.archive, tmp_path / "direct", **detector, **masked)
     assert stored.summary.splits["all"].hits > 0
-    assert snapshot(tmp_path / "direct") == snapshot(tmp_path / "stored")
+    assert published(tmp_path / "direct") == published(tmp_path / "stored")
 
 
 @pytest.mark.parametrize("batch_scenes", [1, 9])
@@ -173,7 +173,7 @@ def test_an_archives_incomplete_scenes_are_not_assessed(storms, tmp_path, batch_
         tmp_path / "archive", tmp_path / "direct", model=storms.model, batch_scenes=batch_scenes
     )
     assert {"no_radar_file", "missing"} <= set(direct.summary.not_assessed_because)
-    assert snapshot(tmp_path / "direct") == snapshot(tmp_path / "stored")
+    assert published(tmp_path / "direct") == published(tmp_path / "stored")
 
 
 def test_finished_detections_take_no_other_model(storms, tmp_path):

@@ -2,6 +2,7 @@ import itertools
 import os
 import resource
 import threading
+import time
 
 import pytest
 from distributed import LocalCluster
@@ -19,19 +20,22 @@ def test_results_come_in_order_from_a_bounded_window_of_work():
 
 
 def test_no_task_outlives_a_failure():
-    failed, finished = threading.Event(), []
+    started, failed, finished = threading.Event(), threading.Event(), []
 
     def task(number):
         if number == 1:
+            started.wait(5)
             failed.set()
             raise KeyError(number)
-        failed.wait(0.2)
+        started.set()
+        failed.wait(5)
+        time.sleep(0.2)
         finished.append(number)
 
     with start_engine(Compute(workers=2)) as engine:
-        with pytest.raises(KeyError), engine.map(task, range(4)) as results:
+        with pytest.raises(KeyError), engine.map(task, range(2)) as results:
             list(results)
-        assert sorted(finished) == [0, 2, 3]
+        assert sorted(finished) == [0]
 
 
 def test_a_clusters_worker_reuses_the_memory_that_it_frees():

@@ -1,8 +1,8 @@
 """No result depends on chunk size, tile size, batch size, worker count or scheduler."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from distributed import LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -10,7 +10,7 @@ from scipy import ndimage
 import stormlens
 from stormlens.archive import index
 from stormlens.archive.store import open_store
-from stormlens.overshoot.count import CountScenes, count_scenes
+from stormlens.overshoot.count import FIELDS, CountScenes, count_slab
 from stormlens.overshoot.labels import with_labels
 from stormlens.overshoot.synthetic import write_synthetic
 from stormlens.runtime import selection
@@ -33,12 +33,11 @@ layouts = st.fixed_dictionaries(
 
 def counted(tops, archive, **options):
     chosen = Verify(**options)
-    slabs = [
-        with_labels(s, open_store(archive))
-        for s in selection.select_stored(open_store(tops), chosen)
-    ]
+    (scenes,) = selection.select_stored(open_store(tops), chosen)
     with start_engine(chosen) as engine:
-        return count_scenes(engine, slabs, CountScenes(chosen))[0]
+        labelled = with_labels(scenes, open_store(archive))
+        records = count_slab(engine, labelled, CountScenes(chosen), lambda _: None)
+    return pd.DataFrame(records, columns=FIELDS)
 
 
 @pytest.fixture(scope="module")
@@ -105,29 +104,7 @@ def test_slabs_and_forgotten_pages_change_nothing(storms, tmp_path, monkeypatch,
 
     whole = run(tmp_path / "whole")
     monkeypatch.setattr(selection, "SLAB_SCENES", 3)
-    monkeypatch.setattr(index, "MOST_SPARE_PAGES", 1)
+    monkeypatch.setattr(index, "MOST_OTHER_PAGES", 1)
     sliced = run(tmp_path / "sliced")
     assert sliced[0] == whole[0]
     assert all(ours.equals(theirs) for ours, theirs in zip(sliced[1:], whole[1:], strict=True))
-
-
-def test_a_cluster_gives_what_threads_give(storms, tmp_path):
-    write_scan(tmp_path / "in", 0)
-    write_scan(tmp_path / "in", 1)
-    write_scan(tmp_path / "in", 30)[1].write_bytes(b"")
-    radar = write_radar(tmp_path, 6)
-    stormlens.ingest_abi(tmp_path / "in", tmp_path / "local")
-    stormlens.ingest_mrms(radar, tmp_path / "local")
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        on = {"scheduler": cluster.scheduler_address}
-        outcome = stormlens.ingest_abi(tmp_path / "in", tmp_path / "archive", **on)
-        stormlens.ingest_mrms(radar, tmp_path / "archive", **on)
-        model = stormlens.ot_train(storms.archive, tmp_path / "model.json", **storms.fit, **on)
-        stormlens.ot_detect(storms.archive, tmp_path / "tops", model, **on)
-        checked = stormlens.ot_verify(tmp_path / "tops", tmp_path / "report", **on)
-    assert len(outcome.set_aside) == 1
-    assert loaded(tmp_path / "archive").identical(loaded(tmp_path / "local"))
-    assert loaded(tmp_path / "tops").identical(loaded(storms.tops))
-    assert checked.summary.splits["all"].hits == counted(storms.tops, storms.archive)["hits"].sum()

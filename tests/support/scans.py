@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stormlens.benchmark.terms import synthetic_terms
 from stormlens.kernels import ebm
 from stormlens.kernels.calibration import MISSING_COUNT, kelvin_tables
 from stormlens.kernels.geometry import scan_angles, sines
@@ -79,18 +80,6 @@ def arrays_in(values):
     found = []
     map_arrays(found.append, values)
     return found
-
-
-def synthetic_terms(seed=0):
-    """As large as a trained model: three curves of 1,024 bins, and three pairs of 64 x 64."""
-    random, ranges = np.random.default_rng(seed), ((0, 255), (0, 1), (190, 310))
-
-    def term(features, bins):
-        cuts = [np.sort(random.uniform(*ranges[feature], bins - 1)) for feature in features]
-        return features, cuts, random.normal(0, 0.7, (bins,) * len(features))
-
-    curves = [term([feature], 1024) for feature in range(3)]
-    return curves + [term(pair, 64) for pair in ([0, 1], [0, 2], [2, 1])]
 
 
 def synthetic_tables(seed=0):

@@ -17,6 +17,8 @@ from stormlens.kernels.jit import Array
 LEVEL = 5
 BLOCK_BYTES = 1 << 16  # stays in cache between shuffling and compressing
 SHUFFLES = ("noshuffle", "shuffle", "bitshuffle")
+LARGEST_CHUNK_BYTES = 1 << 31  # Blosc's own limit
+MOST_OVERHEAD_BYTES = 1024
 INTACT = 0x48674BC7  # the CRC-32C of any bytes followed by their own CRC-32C
 
 
@@ -46,20 +48,14 @@ def encode(chunk: Array, shuffle: str) -> Content:
 def load(storage: Storage, key: str, chunk: Array) -> None:
     """Fill the contiguous array `chunk` from the store."""
     try:
-        content = storage.get(key)
+        content = storage.get(key, chunk.nbytes + MOST_OVERHEAD_BYTES)
     except FileNotFoundError:
-        raise DamagedStoreError(f"{storage.root / key} is lost") from None
+        raise DamagedStoreError(f"{storage.place(key)} is lost") from None
     declared_size = int.from_bytes(content[4:8], "little")
     if google_crc32c.value(content) != INTACT or declared_size != chunk.nbytes:
-        raise DamagedStoreError(f"{storage.root / key} is damaged")
+        raise DamagedStoreError(f"{storage.place(key)} is damaged")
     target = chunk.reshape(-1).view(np.uint8)
     imagecodecs.blosc_decode(memoryview(content)[:-4], numthreads=1, out=target)
-
-
-def loss_of(what: str, cause: DamagedStoreError) -> DamagedStoreError:
-    return DamagedStoreError(
-        f"{what} cannot be read: {cause}. Restore that file, or make the store again."
-    )
 
 
 def checksum(scene: Array, seed: int) -> int:

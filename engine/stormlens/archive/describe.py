@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stormlens.archive.bad_files import remembered_files
 from stormlens.archive.manifest import Manifest
 from stormlens.archive.schema import POSITION, positions, time_text
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import KIND_NAMES, Store, open_store
 from stormlens.archive.window import Shape
+from stormlens.errors import SetAside, printable
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Info:
     path: str
     manifest: Manifest
     sectors: dict[str, SectorInfo]
+    set_aside: tuple[SetAside, ...]
 
     def __str__(self) -> str:
         made = self.manifest
@@ -45,6 +48,7 @@ class Info:
             ]
             if sector.pixels:
                 lines.append(f"  pixels: {_listed(sector.pixels)}")
+        lines += [f"set aside: {printable(str(file))}" for file in self.set_aside]
         return "\n".join(lines if self.sectors else [*lines, "It holds no scene yet."])
 
 
@@ -56,7 +60,8 @@ def info(store: PathLike) -> Info:
     """Describe a store: its settings, and each sector's scenes, times and layers."""
     opened = open_store(store)
     sectors = {name: _sector_info(opened, name) for name in opened.indexes}
-    return Info(str(opened.path), opened.manifest, sectors)
+    bad_files, _ = remembered_files(opened.storage)
+    return Info(opened.path, opened.manifest, sectors, tuple(bad_files.values()))
 
 
 def _sector_info(store: Store, name: str) -> SectorInfo:

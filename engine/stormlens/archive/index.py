@@ -1,18 +1,21 @@
 """A sector's table of scenes: one row a slot, one Zarr array a column, read a page at a time."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from stormlens.archive import codec
+from stormlens.archive.damage import Loss
 from stormlens.archive.schema import END_OF_TIME, NO_TIME
 from stormlens.archive.sector import Sector
+from stormlens.archive.storage import NOTES, Content
 from stormlens.errors import DamagedStoreError
 from stormlens.kernels.jit import Array
 
 PAGE_ROWS = 16_384
 KEY_COLUMNS = ("layers", "time", "revision")
-MOST_SPARE_PAGES = 128
+MOST_OTHER_PAGES = 128
 SHUFFLE = "shuffle"
 
 
@@ -36,11 +39,26 @@ class Index:
     def __init__(self, sector: Sector, length: int) -> None:
         self.sector = sector
         self.length = length
+        self.lost: dict[int, int] = {}
+        """For a writer: bits of the layers that are damaged, by the number of their chunk."""
         self._pages: dict[tuple[str, int], Array] = {}
 
+    @property
+    def page_numbers(self) -> range:
+        return range(max(-(-self.length // PAGE_ROWS), 1))
+
+    def check_page(self, name: str, number: int) -> None:
+        """Raises if it is damaged. A writer mends it instead."""
+        self._page(name, number)
+        self._forget_pages()
+
+    def lost_layers(self, slots: Array) -> Array:
+        """Bits of the layers that are damaged in each slot's chunk."""
+        numbers = (slots // self.sector.chunk[0]).tolist()
+        return np.array([self.lost.get(number, 0) for number in numbers], np.uint16)
+
     def column(self, name: str) -> Array:
-        numbers = range(max(-(-self.length // PAGE_ROWS), 1))
-        values = np.concatenate([self._page(name, number) for number in numbers])
+        values = np.concatenate([self._page(name, number) for number in self.page_numbers])
         self._forget_pages()
         return values[: self.length]
 
@@ -77,40 +95,85 @@ class Index:
         length = max(self.length, int(slots.max()) + 1)
         pages = list(_by_page(slots))
         grown = range(self.length // PAGE_ROWS, -(-length // PAGE_ROWS))
-        others = [name for name in self.sector.schema.columns if name != "layers"]
-        for names in (others, ["layers"]):
-            changed = {(name, number) for name in names for number in grown if length > self.length}
-            for name in names:
-                for number, members, places in pages:
-                    page, values = self._page(name, number), rows[name][members]
-                    if page[places].tobytes() != values.tobytes():
-                        page[places] = values
-                        changed.add((name, number))
-            self.sector.storage.put(
-                {self._key(*page): codec.encode(self._page(*page), SHUFFLE) for page in changed}
-            )
+        names = self.sector.schema.columns
+        changed = {(name, number) for name in names for number in grown if length > self.length}
+        for name in names:
+            for number, members, places in pages:
+                page, values = self._page(name, number), rows[name][members]
+                if page[places].tobytes() != values.tobytes():
+                    page[places] = values
+                    changed.add((name, number))
+        self._save(changed)
         self.length = length
         self._forget_pages()
 
     def _forget_pages(self) -> None:
         """Only the columns that find a scene stay in memory for the whole store."""
-        spare = [key for key in self._pages if key[0] not in KEY_COLUMNS]
-        for key in spare[:-MOST_SPARE_PAGES]:
+        others = [key for key in self._pages if key[0] not in KEY_COLUMNS]
+        for key in others[:-MOST_OTHER_PAGES]:
             del self._pages[key]
+
+    def _save(self, pages: set[tuple[str, int]]) -> None:
+        """`layers` goes last, as it is what shows a row."""
+        first: dict[str, Content] = {}
+        last: dict[str, Content] = {}
+        for name, number in pages:
+            content = codec.encode(self._page(name, number), SHUFFLE)
+            (last if name == "layers" else first)[self._key(name, number)] = content
+        for number in {number for _, number in pages}:
+            columns = [self._page(name, number) for name in self.sector.schema.columns]
+            spare = np.concatenate([column.view(np.uint8) for column in columns])
+            first[self._spare_key(number)] = codec.encode(spare, "noshuffle")
+        self.sector.storage.put(first)
+        self.sector.storage.put(last)
 
     def _page(self, name: str, number: int) -> Array:
         if (name, number) not in self._pages:
-            column = self.sector.schema.columns[name]
-            page = np.empty(PAGE_ROWS, column.dtype)
-            filled = max(self.length - number * PAGE_ROWS, 0)
-            if filled:
-                try:
-                    codec.load(self.sector.storage, self._key(name, number), page)
-                except DamagedStoreError as error:
-                    raise codec.loss_of(f"The list of {self.sector.name} scenes", error) from None
-            page[filled:] = column.fill  # whatever a killed run left past the end
-            self._pages[name, number] = page
+            storage, sector = self.sector.storage, self.sector.name
+            try:
+                self._pages[name, number] = self._load(name, number)
+            except DamagedStoreError as error:
+                what, spare = f"The list of {sector} scenes", self._spare(number)
+                if not spare:
+                    raise DamagedStoreError(
+                        f"{what} cannot be read: {error}. Restore that file from a backup, or "
+                        "make the store again."
+                    ) from None
+                if not storage.token:
+                    raise Loss(sector, name, number).error(storage, what, error) from None
+                self._pages |= {(column, number): page for column, page in spare.items()}
+                self._save({(column, number) for column in spare})
         return self._pages[name, number]
+
+    def _load(self, name: str, number: int) -> Array:
+        page = np.empty(PAGE_ROWS, self.sector.schema.columns[name].dtype)
+        if self.length > number * PAGE_ROWS:
+            codec.load(self.sector.storage, self._key(name, number), page)
+        return self._trimmed(name, number, page)
+
+    def _trimmed(self, name: str, number: int, page: Array) -> Array:
+        """Without whatever a killed run left past the end."""
+        page[max(self.length - number * PAGE_ROWS, 0) :] = self.sector.schema.columns[name].fill
+        return page
+
+    def _spare(self, number: int) -> dict[str, Array]:
+        """Every column's page from the copy that a commit leaves; none unless it is up to date."""
+        columns = self.sector.schema.columns
+        layout = np.dtype([(name, column.dtype, PAGE_ROWS) for name, column in columns.items()])
+        spare = np.empty(1, layout)
+        try:
+            codec.load(self.sector.storage, self._spare_key(number), spare)
+        except DamagedStoreError:
+            return {}
+        pages = {name: self._trimmed(name, number, spare[name][0].copy()) for name in columns}
+        for witness in ("layers", "revision"):
+            with suppress(DamagedStoreError):
+                if np.array_equal(self._load(witness, number), pages[witness]):
+                    return pages
+        return {}
 
     def _key(self, name: str, number: int) -> str:
         return f"{self.sector.name}/{name}/c.{number}"
+
+    def _spare_key(self, number: int) -> str:
+        return f"{NOTES}/spare/{self.sector.name}.{number}"

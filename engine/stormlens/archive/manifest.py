@@ -2,22 +2,25 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, PositiveInt, StringConstraints
+from pydantic import Field, JsonValue, StringConstraints
 
+from stormlens.kernels.geometry import FULL_DISK_SIDE
 from stormlens.settings import SECTOR_NAME, Frozen
 from stormlens.version import __version__
 
 FORMAT = 1
+MOST_SLOTS = 100_000_000
+Side = Annotated[int, Field(gt=0, le=FULL_DISK_SIDE)]
 Kind = Literal["archive", "features", "detections"]
 LayerName = Literal["visible", "infrared", "convection", "features", "detections", "probability"]
 
 
 class SectorLayout(Frozen):
-    shape: tuple[PositiveInt, PositiveInt]
+    shape: tuple[Side, Side]
     """Rows and columns at 2 km."""
-    chunk: tuple[PositiveInt, PositiveInt, PositiveInt]
+    chunk: tuple[Annotated[int, Field(gt=0, le=4096)], Side, Side]
     """Scenes, rows and columns in a chunk, at 2 km."""
-    slots: PositiveInt
+    slots: int = Field(gt=0, le=MOST_SLOTS)
     """Length of every array's first axis."""
     projection_longitude: float
     """That of the first scene stored; each scene's own is in the index."""
@@ -36,7 +39,7 @@ class Manifest(Frozen):
     label_settings: dict[str, JsonValue] = Field(default_factory=dict)
     """Everything that decides `convection`."""
     source: str | None = None
-    """The archive that this store was first made from, relative to the store."""
+    """The archive that this store was first made from; on one file system, relative to it."""
     sectors: dict[Annotated[str, StringConstraints(pattern=f"^{SECTOR_NAME}$")], SectorLayout] = (
         Field(default_factory=dict)
     )

@@ -9,10 +9,12 @@ from stormlens.archive import codec, index
 from stormlens.archive.manifest import Manifest, SectorLayout
 from stormlens.archive.schema import TIME_UNITS, Column, Variable
 from stormlens.archive.sector import Sector
+from stormlens.archive.storage import NOTES
 from stormlens.kernels import geometry
 
 Document = dict[str, Any]
 DOCUMENT_NAME = "zarr.json"
+SPARE_ROOT = f"{NOTES}/spare/root.json"
 
 
 def dimensions(zoom: int) -> tuple[str, str, str]:

@@ -2,9 +2,11 @@
 
 A layer that a scene lacks is added in the scene's own slot. Replacing a layer moves the scene to
 a fresh slot, with a copy of its other layers, and the higher revision then hides the old row.
+A damaged chunk is written afresh if all its scenes can be made again; else those that can, move.
 """
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -29,6 +31,20 @@ def stored_versions(index: Index, times: Array) -> tuple[Array, Array]:
     return slots, rows
 
 
+def _renewed(index: Index, written: Array, repaired: Array, slots: Array) -> Array:
+    """For each scene, bits of the damaged layers that its whole chunk gets anew."""
+    renewed, numbers = np.zeros_like(written), slots // index.sector.chunk[0]
+    touched = written & index.lost_layers(slots)
+    if touched.any():
+        current, unrepaired = np.sort(index.current()), index.column("layers")
+        unrepaired[slots[slots != NO_SLOT]] &= ~repaired[slots != NO_SLOT]
+        for number in np.unique(numbers[touched != 0]):
+            bits = np.bitwise_or.reduce(touched[numbers == number])
+            if not (unrepaired[index.sector.in_chunk(current, number)] & bits).any():
+                renewed[numbers == number] = bits
+    return renewed
+
+
 @dataclass(frozen=True)
 class Placement:
     """The destination of some scenes. Every field but the sector has one entry a scene."""
@@ -41,16 +57,22 @@ class Placement:
     neighbours: Array  # bits of the layers that the slot's chunk holds already
 
     @classmethod
-    def plan(cls, index: Index, written: Array, previous_slots: Array, previous: Array) -> Self:
-        layers, per_chunk = index.column("layers"), index.sector.chunk[0]
-        moving = (previous_slots == NO_SLOT) | (previous["layers"] & written != 0)
+    def plan(
+        cls, index: Index, new: Array, repaired: Array, previous_slots: Array, previous: Array
+    ) -> Self:
+        """`new` and `repaired` are bits of layers: with other values, and with the same again."""
+        layers, per_chunk, written = index.column("layers"), index.sector.chunk[0], new | repaired
+        moving = (previous_slots == NO_SLOT) | (previous["layers"] & new != 0)
+        renewed = _renewed(index, written, repaired * ~moving, previous_slots)
+        moving |= written & index.lost_layers(previous_slots) & ~renewed != 0
         count = int(moving.sum())
-        free = np.append(np.flatnonzero(layers == 0), np.arange(count) + index.length)
+        beyond = np.arange(count + per_chunk) + index.length
+        free = np.append(np.flatnonzero(layers == 0), beyond)
         slots = previous_slots.copy()
-        slots[moving] = free[:count]
-        padded = np.pad(layers, (0, count + -(index.length + count) % per_chunk))
+        slots[moving] = (free[index.lost_layers(free) == 0] if index.lost else free)[:count]
+        padded = np.pad(layers, (0, len(beyond) + -(index.length + count) % per_chunk))
         by_chunk = np.bitwise_or.reduce(padded.reshape(-1, per_chunk), axis=1)
-        neighbours = by_chunk[slots // per_chunk]
+        neighbours = by_chunk[slots // per_chunk] & ~(renewed * ~moving)
         return cls(index.sector, slots, written, previous_slots, previous, neighbours)
 
     def take(self, chosen: Array) -> Self:
@@ -94,10 +116,13 @@ class Placement:
         self.sector.storage.put(objects)
         return fresh
 
-    def add_tile(self, total: Array, tile_rows: Array) -> None:
-        for column in self.sector.schema.columns.values():
+    def joined(self, of_tiles: list[Array]) -> Array:
+        """The rows that `write` gave for several tiles, as one."""
+        total, *others = of_tiles
+        for rows, column in product(others, self.sector.schema.columns.values()):
             if column.additive:
-                total[column.name] += tile_rows[column.name]
+                total[column.name] += rows[column.name]
+        return total
 
     def final_rows(self, fresh: Array) -> Array:
         """The index rows once every tile is written."""

@@ -30,6 +30,15 @@ class Scenes(ABC):
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def pixels(self) -> int:
+        return len(self) * self.shape[0] * self.shape[1]
+
+    @property
+    def is_downloaded(self) -> bool:
+        """Whether reading any part of a scene fetches all of it."""
+        return False
+
     def take(self, chosen: Array) -> Self:
         """The scenes at these positions, or under this mask, with rows of their own."""
         return replace(self, rows=self.rows[chosen], addresses=self.addresses[chosen])

@@ -1,5 +1,6 @@
 """One sector's pixel arrays. A scene has the same slot, along the first axis, in all of them."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,10 +9,11 @@ from itertools import compress
 import numpy as np
 
 from stormlens.archive import codec
+from stormlens.archive.damage import Loss
 from stormlens.archive.schema import VISIBLE, Schema, Variable, time_text
 from stormlens.archive.storage import Content, Storage
 from stormlens.archive.window import Shape, Window
-from stormlens.errors import DamagedStoreError
+from stormlens.errors import DamagedStoreError, StormlensError, UsageError
 from stormlens.kernels.jit import Array, Empty
 
 MESOSCALE_PIXELS = 500 * 500
@@ -45,6 +47,15 @@ class Sector:
     shape: Shape
     chunk: Chunk
 
+    def __post_init__(self) -> None:
+        for _, variable in self.schema.variables.values():
+            size = math.prod(self.chunk_shape(variable)) * np.dtype(variable.dtype).itemsize
+            if size >= codec.LARGEST_CHUNK_BYTES:
+                raise UsageError(
+                    f"Chunks of {self.chunk} would take {size / 2**30:,.0f} GiB each in "
+                    f"{self.storage.root}, and the limit is 2. Choose smaller chunks."
+                )
+
     @property
     def separator(self) -> str:
         """One folder an array, unless each scene is many files."""
@@ -62,7 +73,8 @@ class Sector:
         pixels = empty(shape, variable.dtype)
         pixels[~present] = variable.fill
         cells = list(window.cells(self.chunk[1:]))
-        whole_scenes = window.shape == self.shape  # a scene's checksum says nothing of a part
+        # A scene's checksum says nothing of some of its chunks.
+        whole_scenes = len(cells) == Window.whole(self.shape).count_cells(self.chunk[1:])
         recorded = rows[variable.checksum].tolist()
         for number, members, places in self._by_chunk(slots, present):
             try:
@@ -71,14 +83,28 @@ class Sector:
                     chunk = self._read_cell(variable, number, cell, window, pixels, members, places)
                     if whole_scenes:
                         of_cells.append(self.checksums(chunk, cell, places))
-                sums = [sum(parts) % 2**32 for parts in zip(*of_cells, strict=True)]
-                if whole_scenes and sums != [recorded[member] for member in members]:
-                    key = self._key(variable, number, window)
-                    raise DamagedStoreError(f"{self.storage.root / key} holds other pixels")
+                if whole_scenes:
+                    expected = [recorded[member] for member in members]
+                    self._require_recorded(variable, number, of_cells, expected)
             except DamagedStoreError as error:
-                scene = f"Scene {self.name} {time_text(rows['time'][members[0]])}"
-                raise codec.loss_of(scene, error) from None
+                raise self._loss(name, number, rows["time"][members], error) from None
         return pixels
+
+    def damage(self, name: str, slots: Array, rows: Array) -> list[StormlensError]:
+        """Whatever keeps these scenes from being read. Only one chunk is in memory at a time."""
+        layer, variable = self.schema.variables[name]
+        chunk, found = np.empty(self.chunk_shape(variable), variable.dtype), []
+        for number, members, places in self._by_chunk(slots, layer.within(rows)):
+            try:
+                of_cells = []
+                for cell in Window.whole(self.shape).cells(self.chunk[1:]):
+                    codec.load(self.storage, self._key(variable, number, cell), chunk)
+                    of_cells.append(self.checksums(chunk, cell, places))
+                expected = rows[variable.checksum][members].tolist()
+                self._require_recorded(variable, number, of_cells, expected)
+            except DamagedStoreError as error:
+                found.append(self._loss(name, number, rows["time"][members], error))
+        return found
 
     def encode(
         self,
@@ -111,11 +137,41 @@ class Sector:
                         try:
                             codec.load(self.storage, key, chunk)
                         except DamagedStoreError as error:
-                            raise codec.loss_of(f"A scene of {self.name}", error) from None
+                            loss = Loss(self.name, variable.name, number)
+                            what = f"A scene of {self.name} that shares a chunk with new ones"
+                            raise loss.error(self.storage, what, error) from None
                     chunk[part.within(cell, variable.zoom)][places] = values[members]
                 objects[key] = codec.encode(chunk, variable.shuffle)
                 sums[members] += np.array(self.checksums(chunk, cell, places), np.uint32)
         return objects, sums
+
+    def blank(self, variable: Variable, number: int) -> None:
+        cells = Window.whole(self.shape).cells(self.chunk[1:])
+        chunk = np.full(self.chunk_shape(variable), variable.fill, variable.dtype)
+        content = codec.encode(chunk, variable.shuffle)
+        self.storage.put({self._key(variable, number, cell): content for cell in cells})
+
+    def in_chunk(self, sorted_slots: Array, number: int) -> Array:
+        start, stop = np.searchsorted(sorted_slots, np.array([number, number + 1]) * self.chunk[0])
+        return sorted_slots[start:stop]
+
+    def _require_recorded(
+        self, variable: Variable, number: int, of_cells: list[list[int]], recorded: list[int]
+    ) -> None:
+        """A chunk can be intact in itself, and yet be another's, or an older one."""
+        if [sum(parts) % 2**32 for parts in zip(*of_cells, strict=True)] != recorded:
+            key = self._key(variable, number, Window.whole(self.shape))
+            others = ", or a chunk beside it," * (len(of_cells) > 1)
+            raise DamagedStoreError(f"{self.storage.place(key)}{others} holds other pixels")
+
+    def _loss(
+        self, name: str, number: int, times: Array, cause: DamagedStoreError
+    ) -> StormlensError:
+        first, last = time_text(times.min()), time_text(times.max())
+        what = f"Scene {self.name} {first}"
+        if len(times) > 1:
+            what += f" (and {len(times) - 1:,} more, up to {last})"
+        return Loss(self.name, name, number).error(self.storage, what, cause)
 
     def _read_cell(
         self,

@@ -1,67 +1,79 @@
-"""The only code that touches a store's files. A write is all or nothing, and survives a crash."""
+"""Where a store's files lie: in a folder, or under a prefix of an S3 bucket."""
 
-import io
 import os
-import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
-from stormlens.errors import UsageError
+from stormlens.errors import DamagedStoreError, StoreBusyError, UsageError
 
 PathLike = str | os.PathLike[str]
 Content = bytes | tuple[bytes, ...]  # in parts, where joining them would copy megabytes
-SCRATCH = ".partial"
+LOCK, SCRATCH = ".lock", ".partial"
+NOTES = ".stormlens"  # what a store keeps about itself, apart from its Zarr nodes
+LARGEST_DOCUMENT_BYTES = 1 << 28
 
 
 def local_path(path: PathLike) -> Path:
     text = os.fspath(path).removeprefix("file://")
     if "://" in text:
-        raise UsageError(f"{text} is a URL. Stores, models and reports must be on a file system.")
+        raise UsageError(
+            f"{text} is a URL. Models and reports must be on a file system, and stores there or "
+            "on s3://."
+        )
     return Path(text).expanduser().absolute()
 
 
-def replace_files(files: Mapping[Path, Content], scratch: Path | None = None) -> None:
-    """Return once every file is on disk. Each appears whole, in no promised order."""
-    folders = {path.parent for path in files}
-    for missing in [folder for folder in folders if not folder.is_dir()]:
-        folders.update(made.parent for made in (missing, *missing.parents) if not made.is_dir())
-        missing.mkdir(parents=True, exist_ok=True)
-    partials = {path: (scratch or path.parent) / f".{uuid.uuid4().hex}" for path in files}
-    try:
-        for path, content in files.items():
-            with partials[path].open("wb") as stream:
-                stream.writelines([content] if isinstance(content, bytes) else content)
-        _sync(partials.values())
-        for path, partial in partials.items():
-            partial.replace(path)
-    except BaseException as error:
-        if isinstance(error, OSError) and not error.filename:  # as from a full disk
-            error.filename = str(path)
-        for partial in partials.values():
-            partial.unlink(missing_ok=True)
-        raise
-    _sync(folders)
-
-
-def _sync(paths: Iterable[Path]) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 @dataclass(frozen=True)
-class Storage:
-    root: Path
+class Storage(ABC):
+    root: str
+    token: str = field(default="", compare=False)
+    """Of the run that holds the lock. Only that run's tasks can write, wherever they are."""
 
-    def get(self, key: str) -> bytes:
-        with io.FileIO(f"{self.root}/{key}") as file:  # pathlib and a buffer would hold up readers
-            return file.readall()
+    @property
+    def identity(self) -> str:
+        """The same for every spelling of the place."""
+        return self.root
 
+    def place(self, key: str) -> str:
+        return f"{self.root}/{key}"
+
+    def is_vacant(self) -> bool:
+        return all(name in (LOCK, SCRATCH) for name in self.names(""))
+
+    @abstractmethod
+    def get(self, key: str, most_bytes: int = LARGEST_DOCUMENT_BYTES) -> bytes:
+        """Raises FileNotFoundError, or DamagedStoreError for a file that is too large."""
+
+    @abstractmethod
+    def has(self, key: str) -> bool:
+        """Whether there is such a file."""
+
+    @abstractmethod
+    def names(self, folder: str) -> list[str]:
+        """The files and folders in a folder; none if it does not exist."""
+
+    @abstractmethod
     def put(self, objects: Mapping[str, Content]) -> None:
-        replace_files(
-            {self.root / key: value for key, value in objects.items()}, self.root / SCRATCH
-        )
+        """Return once every file is safe. Each appears whole, in no promised order."""
+
+    @abstractmethod
+    def mark(self, key: str) -> None:
+        """Leave an empty file. This needs no lock, and does nothing without the right to write."""
+
+    @abstractmethod
+    def delete(self, keys: Iterable[str]) -> None:
+        """Remove files and whole folders."""
+
+    @abstractmethod
+    def locked(self) -> AbstractContextManager[Self]:
+        """This storage, writable; or StoreBusyError at once. A vacant one leaves no trace."""
+
+    def _too_large(self, key: str, size: int) -> DamagedStoreError:
+        return DamagedStoreError(f"{self.place(key)} has grown to {size:,} bytes")
+
+    def _busy(self, advice: str = "Try again later.") -> StoreBusyError:
+        return StoreBusyError(f"Another run is writing to {self.root}. {advice}")

@@ -1,18 +1,26 @@
 """A store as it stood when it was opened."""
 
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 from pydantic import ValidationError
 
+from stormlens.archive.bucket import Bucket
+from stormlens.archive.disk import Disk
 from stormlens.archive.index import Index
 from stormlens.archive.manifest import FORMAT, Kind, Manifest
-from stormlens.archive.metadata import DOCUMENT_NAME
+from stormlens.archive.metadata import DOCUMENT_NAME, SPARE_ROOT
+from stormlens.archive.s3 import is_noaa, is_s3
 from stormlens.archive.schema import Layer, schema_of
 from stormlens.archive.sector import Sector
 from stormlens.archive.storage import PathLike, Storage, local_path
 from stormlens.errors import DamagedStoreError, StormlensError, UsageError
 
+# The ways in which a document that is not what was written makes itself known.
+GARBLED = (json.JSONDecodeError, UnicodeError, RecursionError, DamagedStoreError)
+MISSHAPEN = (LookupError, TypeError, AttributeError)
 KIND_NAMES = {
     "archive": "an ABI archive",
     "features": "a features store",
@@ -20,19 +28,29 @@ KIND_NAMES = {
 }
 
 
+def storage_at(path: PathLike) -> Storage:
+    return Bucket(str(path).rstrip("/")) if is_s3(path) else Disk(str(local_path(path)))
+
+
+def may_be_store(path: PathLike) -> bool:
+    """From its spelling alone. NOAA's own buckets hold none."""
+    if is_s3(path):
+        return not is_noaa(str(path))
+    return "://" not in str(path).removeprefix("file://")
+
+
 def is_store(path: PathLike) -> bool:
-    return "://" not in str(path).removeprefix("file://") and (
-        (local_path(path) / DOCUMENT_NAME).is_file()
-    )
+    return may_be_store(path) and storage_at(path).has(DOCUMENT_NAME)
 
 
 def read_manifest(storage: Storage) -> Manifest:
     path = storage.root
-    if not path.exists():
-        raise UsageError(f"{path} does not exist. Check the path.")
     foreign = UsageError(f"{path} is not a stormlens store. Check the path.")
-    if not is_store(path):
-        raise foreign
+    if not storage.has(DOCUMENT_NAME):
+        if storage.has(SPARE_ROOT):
+            raise _root_error(storage, "is lost")
+        absent = storage.is_vacant() and (is_s3(path) or not Path(path).exists())
+        raise UsageError(f"{path} does not exist. Check the path.") if absent else foreign
     try:
         record = json.loads(storage.get(DOCUMENT_NAME)).get("attributes", {}).get("stormlens")
         if record is None:
@@ -43,17 +61,17 @@ def read_manifest(storage: Storage) -> Manifest:
                 "Upgrade stormlens."
             )
         return Manifest.model_validate(record)
-    except (
-        json.JSONDecodeError,
-        UnicodeError,
-        ValidationError,
-        KeyError,
-        TypeError,
-        AttributeError,
-    ):
-        raise DamagedStoreError(
-            f"{path / DOCUMENT_NAME} is damaged. Restore it from a backup."
-        ) from None
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        place = ".".join(map(str, mistake["loc"]))
+        raise _root_error(storage, f"is damaged at {place} ({mistake['msg']})") from None
+    except (*GARBLED, *MISSHAPEN):
+        raise _root_error(storage, "is damaged") from None
+
+
+def _root_error(storage: Storage, fault: str) -> DamagedStoreError:
+    copy = storage.place(SPARE_ROOT) if storage.has(SPARE_ROOT) else "a backup"
+    return DamagedStoreError(f"{storage.place(DOCUMENT_NAME)} {fault}. Restore it from {copy}.")
 
 
 class Store:
@@ -90,9 +108,23 @@ class Store:
 
 def open_store(path: PathLike, *kinds: Kind) -> Store:
     """Open a store for reading; with `kinds`, it must be one of those."""
-    storage = Storage(local_path(path))
+    storage = storage_at(path)
     manifest = read_manifest(storage)
     if kinds and manifest.kind not in kinds:
         wanted = " or ".join(KIND_NAMES[kind] for kind in kinds)
         raise UsageError(f"{storage.root} is {KIND_NAMES[manifest.kind]}, but {wanted} is needed.")
     return Store(storage, manifest)
+
+
+def reference_to(store: Store, output: PathLike) -> str:
+    """How an output names its source. On a file system, the two can then be moved together."""
+    if is_s3(store.path) or is_s3(output):
+        return store.path
+    return os.path.relpath(store.path, local_path(output))
+
+
+def source_of(store: Store) -> str | None:
+    source = store.manifest.source
+    if source is None or is_s3(source) or is_s3(store.path):
+        return source
+    return os.path.normpath(Path(store.path, source))

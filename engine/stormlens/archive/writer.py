@@ -1,25 +1,20 @@
 """Holding a store for writing: its lock, its creation, and the commits that show new scenes."""
 
-import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
 from typing import Any
 
-import filelock
-
 from stormlens.archive import metadata
+from stormlens.archive.holding import holding
 from stormlens.archive.index import Index
-from stormlens.archive.manifest import Manifest, SectorLayout
+from stormlens.archive.manifest import MOST_SLOTS, Manifest, SectorLayout
 from stormlens.archive.schema import Layer
 from stormlens.archive.sector import Chunk, Sector
-from stormlens.archive.storage import SCRATCH, PathLike, Storage, local_path
-from stormlens.archive.store import KIND_NAMES, Store, is_store, read_manifest
+from stormlens.archive.storage import LOCK, SCRATCH, PathLike, Storage
+from stormlens.archive.store import KIND_NAMES, Store, read_manifest, storage_at
 from stormlens.archive.window import Shape
-from stormlens.errors import StoreBusyError, UsageError
+from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
-
-LOCK = ".lock"
 
 
 class Writer(Store):
@@ -45,6 +40,8 @@ class Writer(Store):
 
     def commit(self, index: Index, slots: Array, rows: Array) -> None:
         """Show scenes whose pixels are all on disk."""
+        if slots.max() >= MOST_SLOTS:
+            raise UsageError(f"A sector of {self.path} is full, at {MOST_SLOTS:,} scenes.")
         self._save_changes()
         index.write(slots, rows)
         sector = index.sector
@@ -58,8 +55,7 @@ class Writer(Store):
                 projection_longitude=float(longitude),
             )
             self.amend(sectors={**self.manifest.sectors, sector.name: layout})
-            self._save_documents(metadata.sector_nodes(sector, self.manifest))
-            self._save_changes()
+            self.save_sector(sector)
 
     def drop(self, layer: Layer) -> None:
         """Hide a layer of every scene, so that it can be written again in place."""
@@ -72,20 +68,24 @@ class Writer(Store):
                 rows["revision"] += 1
                 index.write(slots, rows)
 
+    def save_sector(self, sector: Sector) -> None:
+        nodes, name = metadata.sector_nodes(sector, self.manifest), metadata.DOCUMENT_NAME
+        self.storage.put({f"{path}/{name}": metadata.to_bytes(n) for path, n in nodes.items()})
+        self.save()
+
     def save(self) -> None:
         nodes: dict[str, metadata.Document] = {}
         for name in self.manifest.sectors:
             nodes |= metadata.sector_nodes(self.indexes[name].sector, self.manifest)
-        self._save_documents({".": metadata.root_node(self.manifest, nodes)})
+        root = metadata.to_bytes(metadata.root_node(self.manifest, nodes))
+        self.storage.put({metadata.DOCUMENT_NAME: root})
+        if self.manifest.sectors:
+            self.storage.put({metadata.SPARE_ROOT: root})
         self._saved = self.manifest
 
     def _save_changes(self) -> None:
         if self.manifest != self._saved:
             self.save()
-
-    def _save_documents(self, nodes: Mapping[str, metadata.Document]) -> None:
-        name = metadata.DOCUMENT_NAME
-        self.storage.put({f"{path}/{name}": metadata.to_bytes(n) for path, n in nodes.items()})
 
 
 @contextmanager
@@ -96,59 +96,44 @@ def writing(
 
     `attachments` are files that it keeps beside its arrays.
     """
-    storage = Storage(local_path(path))
-    root = storage.root
-    if wanted and not is_store(root) and root.exists() and not _is_vacant(root):
-        raise UsageError(f"{root} exists and is not a stormlens store. Choose another output.")
-    if not wanted or is_store(root):
-        read_manifest(storage)  # refuse a stranger's store before a lock is left in it
-    made = [folder for folder in (root, *root.parents) if not folder.exists()]
-    root.mkdir(parents=True, exist_ok=True)
-    with _lock(root):
-        new = wanted if not is_store(root) else None
+    place = storage_at(path)
+    if not wanted:
+        read_manifest(place)
+    require_store_or_vacant(place)
+    with holding(place) as storage:
+        new = wanted if not storage.has(metadata.DOCUMENT_NAME) else None
         writer = Writer(storage, new or read_manifest(storage))
         if wanted:
-            _require_same(root, writer.manifest, wanted)
-        shutil.rmtree(root / SCRATCH, ignore_errors=True)
-        (root / SCRATCH).mkdir(exist_ok=True)
+            _require_same(storage.root, writer.manifest, wanted)
         try:
             if new:
                 writer.save()
-            storage.put({k: v for k, v in (attachments or {}).items() if not (root / k).exists()})
+            storage.put({k: v for k, v in (attachments or {}).items() if not storage.has(k)})
             yield writer
         finally:
-            shutil.rmtree(root / SCRATCH, ignore_errors=True)
             if new and not writer.manifest.sectors:
-                _remove_unused(root, made)
+                with suppress(OSError, StormlensError):  # the first error says more
+                    empty(storage)
 
 
-@contextmanager
-def _lock(root: Path) -> Iterator[None]:
-    try:
-        held = filelock.FileLock(root / LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise StoreBusyError(f"Another run is writing to {root}. Try again later.") from None
-    with held:
-        yield
+def require_store_or_vacant(storage: Storage) -> None:
+    """Refuse a stranger's folder before a lock is left in it."""
+    if storage.is_vacant():
+        return
+    if not storage.has(metadata.DOCUMENT_NAME) and not storage.has(metadata.SPARE_ROOT):
+        raise UsageError(
+            f"{storage.root} exists and is not a stormlens store. Choose another output."
+        )
+    read_manifest(storage)
 
 
-def _is_vacant(root: Path) -> bool:
-    return root.is_dir() and all(entry.name in (LOCK, SCRATCH) for entry in root.iterdir())
+def empty(storage: Storage) -> None:
+    """Remove a store. The root goes last, so that what a kill leaves is still known as one."""
+    kept = (LOCK, SCRATCH, metadata.DOCUMENT_NAME)
+    storage.delete([*(name for name in storage.names("") if name not in kept), kept[-1]])
 
 
-def _remove_unused(root: Path, made: list[Path]) -> None:
-    """Undo the creation of a store that never got a scene."""
-    for entry in root.iterdir():
-        if entry.is_dir():
-            shutil.rmtree(entry)
-        else:
-            entry.unlink()
-    for folder in made:
-        if not any(folder.iterdir()):
-            folder.rmdir()
-
-
-def _require_same(root: Path, stored: Manifest, wanted: Manifest) -> None:
+def _require_same(root: str, stored: Manifest, wanted: Manifest) -> None:
     if stored.kind != wanted.kind:
         raise UsageError(f"{root} is {KIND_NAMES[stored.kind]}. Choose another output.")
     differences = describe_differences(

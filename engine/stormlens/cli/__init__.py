@@ -1,16 +1,16 @@
 """The `stormlens` command: parse, call, print, and exit with a code that says what happened."""
 
 import logging
+import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 import click
 
 from stormlens.cli.commands import root
-from stormlens.errors import StormlensError
-
-FAILED, INTERRUPTED = 1, 130
+from stormlens.errors import StormlensError, Terminated, explain, printable, without_secrets
 
 
 class _Lines(logging.Handler):
@@ -18,8 +18,7 @@ class _Lines(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        # File names are the user's text: their control characters must not steer the terminal.
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in record.getMessage())
+        text = printable(without_secrets(record.getMessage()))
         print(prefix + text, file=sys.stderr, flush=True)
 
 
@@ -38,19 +37,22 @@ def run(arguments: Sequence[str] | None = None) -> int:
         command = error.ctx.command_path if error.ctx else "stormlens"
         log.error("%s See `%s --help`.", error.format_message(), command)
         return error.exit_code
-    except StormlensError as error:
-        log.error("%s", error)
-        return error.exit_code
-    except OSError as error:
-        log.error("%s", f"{error.filename}: {error.strerror}." if error.filename else error)
-        return FAILED
-    except click.Abort:
-        log.error("Interrupted. Run the same command again to finish.")
-        return INTERRUPTED
+    except (Exception, Terminated) as error:
+        cause = KeyboardInterrupt() if isinstance(error, click.Abort) else error
+        if not isinstance(cause, StormlensError | OSError | KeyboardInterrupt | Terminated):
+            print(without_secrets(traceback.format_exc()), end="", file=sys.stderr)
+        code, message = explain(cause)
+        log.error("%s", message)
+        return code
     finally:
         log.removeHandler(lines)
         log.setLevel(level)
 
 
+def _terminate(*_: object) -> NoReturn:
+    raise Terminated
+
+
 def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, _terminate)
     sys.exit(run())

@@ -8,8 +8,8 @@ import click
 import stormlens
 from stormlens import settings
 from stormlens.cli.flags import Command, flags_of
+from stormlens.errors import DONE, SOME_SET_ASIDE
 
-DONE, SOME_SET_ASIDE = 0, 3
 sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 model = click.option("--model", metavar="MODEL.json", help="Default: infrared-window texture.")
 
@@ -18,8 +18,10 @@ def output(metavar: str, text: str) -> Callable[[Command], Command]:
     return click.option("-o", "--output", required=True, metavar=metavar, help=text)
 
 
-def call(function: Callable[..., Any], arguments: dict[str, Any]) -> int:
+def call(function: Callable[..., Any], arguments: dict[str, Any], show: bool = False) -> int:
     result = function(**{name: value for name, value in arguments.items() if value is not None})
+    if show:
+        click.echo(result)
     return SOME_SET_ASIDE if getattr(result, "set_aside", None) else DONE
 
 
@@ -28,7 +30,7 @@ def call(function: Callable[..., Any], arguments: dict[str, Any]) -> int:
 def root() -> None:
     """Find overshooting storm tops in years of GOES imagery.
 
-    A SOURCE is a file, a folder, a glob or an fsspec URL.
+    A SOURCE is a file, a folder, a glob or a URL, such as s3://noaa-goes19/ABI-L1b-RadM/.
 
     Exit codes: 0 done, 1 failed, 2 wrong call, 3 done but some inputs were set aside, 75 another
     run holds the store.
@@ -54,6 +56,50 @@ def info(store: str) -> None:
     Example: stormlens info archive.zarr
     """
     click.echo(stormlens.info(store))
+
+
+@root.command()
+@click.argument("store")
+@flags_of(settings.Run)
+def check(**arguments: Any) -> int:
+    """Read a whole store, and name what is lost or damaged.
+
+    The command that wrote the store repairs it when it is run again.
+
+    Example: stormlens check archive.zarr
+    """
+    return call(stormlens.check, arguments)
+
+
+@root.command()
+@click.argument("job", metavar="JOB.toml")
+@flags_of(settings.RunJob)
+def run(**arguments: Any) -> int:
+    """Run the steps of a job file, and leave a record.
+
+    Example: stormlens run jobs/nightly.toml --dry-run
+    """
+    return call(stormlens.run, arguments, show=bool(arguments["dry_run"]))
+
+
+@root.command()
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@click.option(
+    "-o",
+    "--output",
+    metavar="DIR",
+    help="The folder for bench.json, bench.png and scratch stores. Default: stormlens-bench.",
+)
+@click.option("--model", metavar="MODEL.json", help="Default: a synthetic one of the usual size.")
+@flags_of(settings.Bench)
+def bench(**arguments: Any) -> int:
+    """Measure each stage on this machine or a cluster.
+
+    SOURCE is one archive, or NOAA's files. With none, the scenes are synthetic.
+
+    Example: stormlens bench archive.zarr
+    """
+    return call(stormlens.bench, arguments, show=True)
 
 
 @root.group()

@@ -12,6 +12,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 METAVARS = {
     "start": "TIME",
     "end": "TIME",
+    "now": "TIME",
     "every": "MINUTES",
     "bbox": "W,S,E,N",
     "sector": "NAME",

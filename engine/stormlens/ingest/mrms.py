@@ -16,7 +16,8 @@ from stormlens.errors import SetAside, UsageError
 from stormlens.ingest.labels import RadarScenes
 from stormlens.kernels.jit import Array
 from stormlens.readers import mrms
-from stormlens.readers.sources import Sources, find_files
+from stormlens.readers.noaa_folders import WantedRadar
+from stormlens.readers.sources import Sources, as_list, find_files
 from stormlens.runtime import selection
 from stormlens.runtime.copy import CopyLayers
 from stormlens.runtime.engine import Engine, start_engine
@@ -31,11 +32,14 @@ SUFFIXES = (".grib2", ".grb2", ".grib", ".grb", ".gz")
 
 def ingest_mrms(sources: Sources, output: PathLike, **settings: Any) -> Outcome:
     """Label the archive or detections store at `output`. Settings: `settings.IngestMrms`."""
-    chosen = parse(IngestMrms, settings)
+    chosen, listed = parse(IngestMrms, settings), as_list(sources)
     if open_store(output, "archive", "detections").manifest.synthetic:
         raise UsageError(f"{output} holds synthetic scenes, which real radar cannot label.")
-    with start_engine(chosen, has_kernels=False) as engine, writing(output) as store:
-        inputs = RadarInputs(sources, chosen, engine)
+    with (
+        writing(output) as store,
+        start_engine(chosen, [*listed, output], has_kernels=False) as engine,
+    ):
+        inputs = RadarInputs(listed, chosen, engine, store)
         if chosen.replace:
             inputs.require_all_relabelled(store, engine)
             store.drop(CONVECTION)
@@ -54,28 +58,33 @@ class LabelScenes(CopyLayers):
 
 
 class RadarInputs(Inputs):
-    def __init__(self, sources: Sources, settings: IngestMrms, engine: Engine) -> None:
-        super().__init__()
+    def __init__(
+        self, sources: Sources, settings: IngestMrms, engine: Engine, target: Store
+    ) -> None:
+        super().__init__(target.storage)
         self._settings = settings
         self._files, unknown = [], []
-        for found in find_files(sources):
+        times = selection.select_stored(target, settings).column("time")
+        for found in find_files(sources, radar_near(times)):
             if not found.named and not found.has_suffix(SUFFIXES):
                 continue
-            identity = mrms.identify(found.url)
+            identity = mrms.identify(found.url, found.listed_bytes)
             if isinstance(identity, str):
                 cause = f"is the wrong product: {identity}, not {mrms.PRODUCT}."
                 self.reject([SetAside(found.url, cause)])
             elif identity:
                 self._files.append(identity)
-            else:
+            elif self.is_usable(found.url):
                 unknown.append(found.url)
         self._files += self.inspect(engine, mrms.identify_by_content, unknown)
         self._unmatched = 0
 
     def slabs(self, target: Store) -> Iterator[Scenes]:
-        files = {f.time_ms: f for f in sorted(self._files) if f.url not in self.set_aside}
+        files = {f.time_ms: f for f in sorted(self._files) if self.is_usable(f.url)}
         if not files:
-            raise self.nothing_usable("The sources hold no usable PrecipFlag GRIB2 file.")
+            raise self.nothing_usable(
+                "The sources hold no usable PrecipFlag GRIB2 file for the days of the scenes."
+            )
         radar, radar_times = np.fromiter(files.values(), object, len(files)), np.array(list(files))
         stored = selection.select_stored(target, self._settings)
         matched, self._unmatched = False, 0
@@ -118,6 +127,12 @@ class RadarInputs(Inputs):
         scenes.rows["radar_time"] = [file.time_ms for file in files]
         height, flags = self._settings.cloud_height, self._settings.flags
         return RadarScenes(scenes.sector, scenes.shape, scenes.rows, files, height, flags)
+
+
+def radar_near(times: Array) -> WantedRadar:
+    edges = np.concatenate([times - MATCH_WITHIN_MS, times + MATCH_WITHIN_MS])
+    days = np.unique(edges.astype("datetime64[ms]").astype("datetime64[D]"))
+    return WantedRadar(mrms.PRODUCT, frozenset(str(day).replace("-", "") for day in days))
 
 
 def _read_through(file: mrms.RadarFile) -> None:

@@ -1,37 +1,33 @@
 """Detections against labels: each scene's pixel counts, reduced across batches."""
 
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from stormlens.archive.schema import MISSING_FLAG, NOT_ASSESSED
+from stormlens.archive.schema import MISSING_FLAG
 from stormlens.kernels.counts import count_pixels
 from stormlens.kernels.jit import Array
 from stormlens.kernels.tally import NO, UNLABELLED, YES, absent, tally
 from stormlens.overshoot.detectors import Detector
 from stormlens.overshoot.labels import LabelledScenes, read_labels
-from stormlens.overshoot.view import causes_in
-from stormlens.runtime.batches import Batch, Reduction, reduce
+from stormlens.overshoot.view import CAUSE_OF_CODE, causes_in
+from stormlens.runtime.batches import Batch, Reduction, fold
 from stormlens.runtime.engine import Engine
+from stormlens.runtime.progress import Advance
 from stormlens.runtime.selection import inside_box
 from stormlens.settings import Verify
 from stormlens.verify.scores import COUNTS
 
-FIELDS = ("time", *COUNTS, "no_radar_coverage")
-
-
-class Counts(NamedTuple):
-    records: dict[str, bytearray]  # by sector: FIELDS in int64, compact for a million scenes
-    causes: Counter[str]  # of the detector's pixels that were not assessed, in labelled scenes
+DETECTOR_CAUSES = tuple(CAUSE_OF_CODE.values())
+FIELDS = ("time", *COUNTS, "no_radar_coverage", *DETECTOR_CAUSES)
 
 
 @dataclass(frozen=True)
-class CountScenes(Reduction[Counts]):
+class CountScenes(Reduction[bytearray]):
+    """Of one sector. A summary is FIELDS in int64 for each tile of each scene."""
+
     settings: Verify
     detector: Detector | None = None
     """With none, the scenes hold their detections."""
@@ -46,7 +42,7 @@ class CountScenes(Reduction[Counts]):
         """Detections and labels, both -1 outside the box."""
         return self._detections(batch), self._boxed(read_labels(batch, self.settings), batch)
 
-    def summarise(self, batch: Batch) -> Counts:
+    def summarise(self, batch: Batch) -> bytearray:
         scenes, box = cast(LabelledScenes, batch.scenes), self.settings.bbox
         labels = read_labels(batch, self.settings)
         if self.detector and scenes.labelled.any():
@@ -57,16 +53,16 @@ class CountScenes(Reduction[Counts]):
         pairs = counts[:, [YES, NO, YES, NO], [1, 1, 0, 0]]
         pixels = count_pixels(inside_box(box, scenes.rows, batch.tile)) if box else batch.tile.size
         unlabelled = counts[:, NO, UNLABELLED] + counts[:, YES, UNLABELLED]
-        fields = (scenes.rows["time"], pairs, pixels - pairs.sum(axis=1), unlabelled)
-        return Counts(
-            {scenes.sector: bytearray(np.column_stack(fields).astype(np.int64).tobytes())},
-            Counter({k: int(v.sum()) for k, v in causes_in(counts[scenes.labelled]).items()}),
-        )
+        if self.detector:
+            causes = list(causes_in(counts).values())
+        else:  # a store's own tallies are of whole scenes, so only the first tile gives them
+            first = batch.tile.top == batch.tile.left == 0
+            causes = [scenes.rows[f"{name}_pixels"] * first for name in DETECTOR_CAUSES]
+        fields = (scenes.rows["time"], pairs, pixels - pairs.sum(axis=1), unlabelled, *causes)
+        return bytearray(np.column_stack(fields).astype(np.int64).tobytes())
 
-    def combine(self, total: Counts, part: Counts) -> Counts:
-        for sector, records in part.records.items():
-            total.records.setdefault(sector, bytearray()).extend(records)
-        total.causes.update(part.causes)
+    def combine(self, total: bytearray, part: bytearray) -> bytearray:
+        total += part
         return total
 
     def _detections(self, batch: Batch) -> Array:
@@ -81,31 +77,15 @@ class CountScenes(Reduction[Counts]):
         return pixels
 
 
-def count_scenes(
-    engine: Engine, slabs: Sequence[LabelledScenes], job: CountScenes
-) -> tuple[pd.DataFrame, dict[str, int]]:
-    """One row of counts a scene, in time order, and why pixels were not assessed."""
-    records, found = reduce(engine, job, slabs, sum(map(len, slabs)), job.settings)
-    tables = []
-    for sector, content in records.items():
-        tiles = np.frombuffer(content, np.int64).reshape(-1, len(FIELDS))
-        table = pd.DataFrame(tiles, columns=list(FIELDS)).groupby("time", as_index=False).sum()
-        labelled = np.concatenate([scenes.labelled for scenes in slabs if scenes.sector == sector])
-        tables.append(table.assign(sector=sector, labelled=labelled))
-    table = pd.concat(tables).sort_values(["time", "sector"], ignore_index=True)
-    table["time"] = pd.to_datetime(table["time"], unit="ms")
-    return table, _causes(table, found if job.detector else _stored_causes(slabs), job.settings)
+def count_slab(engine: Engine, scenes: LabelledScenes, job: CountScenes, advance: Advance) -> Array:
+    """FIELDS for each scene."""
+    content = fold(engine, job, [scenes], job.settings, advance)
+    tiles = pd.DataFrame(np.frombuffer(content, np.int64).reshape(-1, len(FIELDS)))
+    return tiles.groupby(0, as_index=False).sum().to_numpy()
 
 
-def _stored_causes(slabs: Sequence[LabelledScenes]) -> Counter[str]:
-    causes: Counter[str] = Counter()
-    for scenes, column in product(slabs, NOT_ASSESSED):
-        pixels = scenes.rows[column.name][scenes.labelled]
-        causes[column.name.removesuffix("_pixels")] += int(pixels.sum())
-    return causes
-
-
-def _causes(table: pd.DataFrame, of_detector: Counter[str], settings: Verify) -> dict[str, int]:
+def causes_of(table: pd.DataFrame, settings: Verify) -> dict[str, int]:
+    """Why pixels were not assessed, from one row a scene."""
     labelled = table[table["labelled"]]
     causes = {
         "no_radar_file": int(table["not_assessed"].sum() - labelled["not_assessed"].sum()),
@@ -114,5 +94,5 @@ def _causes(table: pd.DataFrame, of_detector: Counter[str], settings: Verify) ->
     if settings.bbox:  # a store's own tallies are of whole scenes
         causes["undecided"] = int(table["not_assessed"].sum()) - sum(causes.values())
     else:
-        causes |= of_detector
+        causes |= {name: int(labelled[name].sum()) for name in DETECTOR_CAUSES}
     return {name: pixels for name, pixels in causes.items() if pixels}

@@ -1,6 +1,5 @@
 """What the jobs that derive a store from ABI scenes have in common."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,8 +11,8 @@ from stormlens.archive.manifest import Kind, Manifest
 from stormlens.archive.placement import Placement
 from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.schema import INFRARED, VISIBLE, Layer, schema_of
-from stormlens.archive.storage import PathLike, local_path
-from stormlens.archive.store import is_store, open_store
+from stormlens.archive.storage import PathLike
+from stormlens.archive.store import Store, is_store, open_store, reference_to
 from stormlens.archive.writer import writing
 from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
@@ -77,6 +76,11 @@ class DeriveJob(WriteJob):
         ready: Array = self._is_new(offered, stored) & ~self.lacking(offered, stored)
         return ready * sum(layer.bit for layer in self.makes)
 
+    def repairs(self, offered: Array, stored: Array, lost: Array) -> Array:
+        made = sum(layer.bit for layer in self.makes)
+        possible: Array = (lost & made != 0) & ~self._is_later(stored, offered)
+        return possible * made
+
     def lacking(self, offered: Array, stored: Array) -> Array:
         incomplete = self._is_later(stored, offered) | ~INFRARED.within(offered)
         lacking: Array = self._is_new(offered, stored) & incomplete
@@ -95,6 +99,14 @@ def recorded_with_box(recorded: Mapping[str, Any], box: Box | None) -> dict[str,
     return {**recorded, "bbox": list(box) if box else None}
 
 
+def sole_archive(sources: list[str]) -> Store | None:
+    """None where the sources are NOAA's files."""
+    archives = [source for source in sources if is_store(source)]
+    if archives and len(sources) > 1:
+        raise UsageError(f"{archives[0]} is a store. Give one archive, or only NOAA's files.")
+    return open_store(archives[0], "archive") if archives else None
+
+
 def derive(
     job: DeriveJob,
     sources: Sources,
@@ -105,26 +117,25 @@ def derive(
 ) -> Outcome:
     """Run a job on an archive, or straight on NOAA's files. `recorded` is what decides values."""
     listed = as_list(sources)
-    archives = [source for source in listed if is_store(source)]
-    if archives and len(listed) > 1:
-        raise UsageError(f"{archives[0]} is a store. Give one archive, or only NOAA's files.")
-    archive = open_store(archives[0], "archive") if archives else None
+    archive = sole_archive(listed)
     manifest = Manifest.model_validate(
         {
             "kind": job.kind,
             "layers": [layer.name for layer in (*job.makes, *job.leaves_room_for)],
             "synthetic": bool(archive and archive.manifest.synthetic),
             "settings": recorded_with_box(recorded, job.box),
-            "source": archive and os.path.relpath(archive.path, local_path(output)),
+            "source": archive and reference_to(archive, output),
         }
     )
-    with start_engine(settings) as engine:
+    with (
+        writing(output, manifest, attachments) as store,
+        start_engine(settings, [*listed, output]) as engine,
+    ):
         if archive:
             inputs: Inputs = FixedInputs(select_stored(archive, settings))
         else:
-            inputs = AbiInputs(listed, settings, engine)
-        with writing(output, manifest, attachments) as store:
-            outcome = update(engine, job, inputs, store, settings)
+            inputs = AbiInputs(listed, settings, engine, store)
+        outcome = update(engine, job, inputs, store, settings)
     if warning := explain_unassessed(outcome.pixels.get("all", 0), outcome.pixels):
         low_sun = outcome.pixels["low_sun"] > outcome.pixels["missing"] + outcome.pixels["limb"]
         log.warning("%s%s", warning, job.low_sun_advice * low_sun)

@@ -1,14 +1,15 @@
 """`ot detect`: overshooting tops by a trained model, or by infrared-window texture."""
 
+from contextlib import suppress
 from typing import Any
 
 from stormlens.archive.schema import PROBABILITY
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store
-from stormlens.errors import DamagedStoreError
+from stormlens.errors import DamagedStoreError, UsageError
 from stormlens.overshoot.derive import derive
 from stormlens.overshoot.detectors import choose_method
-from stormlens.overshoot.model import Model, load_model
+from stormlens.overshoot.model import LARGEST_FILE_BYTES, Model, parse_model
 from stormlens.readers.sources import Sources
 from stormlens.runtime.progress import log
 from stormlens.runtime.update import Outcome
@@ -35,8 +36,9 @@ def stored_model(detections: Store) -> Model | None:
     """The model that a detections store was made with."""
     if PROBABILITY not in detections.schema.layers:
         return None
-    copy = detections.path / MODEL_FILE
-    model = load_model(copy) if copy.exists() else None
-    if not model or model.sha256() != detections.manifest.settings["model_sha256"]:
-        raise DamagedStoreError(f"{copy} is lost or was changed. Copy the store's model there.")
-    return model
+    copy = detections.storage.place(MODEL_FILE)
+    with suppress(FileNotFoundError, UsageError):
+        model = parse_model(detections.storage.get(MODEL_FILE, LARGEST_FILE_BYTES), copy)
+        if model.sha256() == detections.manifest.settings["model_sha256"]:
+            return model
+    raise DamagedStoreError(f"{copy} is lost or was changed. Copy the store's model there.")

@@ -22,6 +22,8 @@ from stormlens.runtime.batches import Batch
 from stormlens.runtime.progress import log
 from stormlens.settings import Decide
 
+NO_THRESHOLD = "A threshold needs a model; the infrared-window method has none."
+
 
 class Call(NamedTuple):
     """A kernel with its arguments, ready for a device."""
@@ -102,7 +104,7 @@ class Method(NamedTuple):
 def choose_method(model: Model | PathLike | None, settings: Decide) -> Method:
     if model is None:
         if settings.threshold is not None:
-            raise UsageError("A threshold needs a model; the infrared-window method has none.")
+            raise UsageError(NO_THRESHOLD)
         if "max_zenith" in settings.model_fields_set:
             log.warning("max_zenith has no effect without a model: the sun does not matter.")
         return Method(DetectByTexture(settings.bbox), None, {"method": "infrared-window texture"})

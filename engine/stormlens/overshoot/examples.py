@@ -1,18 +1,21 @@
 """The scenes that a report shows as maps."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from stormlens.archive.placement import stored_versions
+from stormlens.archive.scenes import stored_scenes
 from stormlens.archive.schema import time_text
+from stormlens.archive.store import Store
 from stormlens.archive.window import Window
 from stormlens.kernels.geometry import latitude_longitude
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.count import CountScenes
-from stormlens.overshoot.labels import LabelledScenes
-from stormlens.report.figures import SceneMap
+from stormlens.overshoot.labels import LabelledScenes, with_labels
+from stormlens.report.memory import KeptPictures
+from stormlens.report.subjects import SceneMap
 from stormlens.runtime.batches import Batch, tiles
 from stormlens.runtime.device import Device
 from stormlens.runtime.engine import Engine
@@ -23,24 +26,40 @@ SIDE = 200  # pixels; any more, and single ones could not be seen
 
 
 def example_maps(
-    engine: Engine, slabs: Sequence[LabelledScenes], table: pd.DataFrame, job: CountScenes
-) -> list[SceneMap]:
-    """The busiest scenes of the table, from different days where there are enough."""
+    engine: Engine,
+    job: CountScenes,
+    judged: Store,
+    truth: Store,
+    table: pd.DataFrame,
+    kept: KeptPictures,
+) -> list[tuple[str, str, SceneMap | None]]:
+    """Each map's title and key, and its pixels unless an earlier report drew it."""
+    chosen = _busiest_scenes(table)
+    times = chosen["time"].to_numpy("datetime64[ms]").astype(np.int64).tolist()
+    keys, titles, undrawn = list(map(str, chosen["fingerprint"])), [], {}
+    for key, sector, time in zip(keys, chosen["sector"], times, strict=True):
+        titles.append(_title(sector, time))
+        if key not in kept:
+            index = judged.index(sector)
+            scene = stored_scenes(index.sector, *stored_versions(index, np.array([time])))
+            undrawn[key] = with_labels(scene, truth)
+    with engine.map(partial(_scene_map, job, engine.device), undrawn.values()) as results:
+        maps = dict(zip(undrawn, results, strict=True))
+    return [(title, key, maps.get(key)) for title, key in zip(titles, keys, strict=True)]
+
+
+def _title(sector: str, time_ms: int) -> str:
+    return f"{sector} {time_text(time_ms)}"
+
+
+def _busiest_scenes(table: pd.DataFrame) -> pd.DataFrame:
+    """From different days, where there are enough."""
     events = table["hits"] + table["misses"] + table["false_alarms"]
     ranked = table.assign(events=events, day=storm_days(table["time"].to_numpy()))
     ranked = ranked[events + table["correct_rejections"] > 0]
     ranked = ranked.sort_values("events", ascending=False, kind="stable")
     turn = ranked.groupby("day").cumcount().where(ranked["events"] > 0, len(ranked))
-    chosen = ranked.loc[turn.sort_values(kind="stable").index[:MAPS]].sort_index()
-    times = chosen["time"].to_numpy("datetime64[ms]").astype(np.int64)
-    single = [
-        scenes.take(found)
-        for sector, time in zip(chosen["sector"], times, strict=True)
-        for scenes in slabs
-        if scenes.sector == sector and (found := scenes.rows["time"] == time).any()
-    ]
-    with engine.map(partial(_scene_map, job, engine.device), single) as maps:
-        return list(maps)
+    return ranked.loc[turn.sort_values(kind="stable").index[:MAPS]].sort_index()
 
 
 def _scene_map(job: CountScenes, device: Device, scene: LabelledScenes) -> SceneMap:
@@ -54,7 +73,7 @@ def _scene_map(job: CountScenes, device: Device, scene: LabelledScenes) -> Scene
     row, inner = scene.rows[0], window.within(whole)
     angles = window.angles(row["x_origin"], row["y_origin"])
     return SceneMap(
-        f"{scene.sector} {time_text(row['time'])}",
+        _title(scene.sector, row["time"]),
         scene.temperature(window)[0],
         detected[0][inner].copy(),
         labels[0][inner].copy(),

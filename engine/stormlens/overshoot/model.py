@@ -9,7 +9,8 @@ from typing import Annotated, Any, Final, Literal, Self
 import numpy as np
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
-from stormlens.archive.storage import PathLike, local_path, replace_files
+from stormlens.archive.disk import replace_files
+from stormlens.archive.storage import PathLike, local_path
 from stormlens.errors import UsageError
 from stormlens.kernels import ebm
 from stormlens.kernels.features import FEATURES
@@ -67,6 +68,8 @@ class Training(Frozen):
     """Of those, how many were fitted."""
     validation_csi: float
     settings: dict[str, JsonValue]
+    fit_sha256: str | None = None
+    """Of the scenes, the settings and the result. While it holds, `ot train` need not fit again."""
 
 
 class Model(Frozen):
@@ -115,8 +118,12 @@ def load_model(path: PathLike) -> Model:
         raise UsageError(f"{file} {'is not a file' if file.exists() else 'does not exist'}.")
     if file.stat().st_size > LARGEST_FILE_BYTES:
         raise UsageError(f"{file} is not a model: it is larger than 64 MiB.")
+    return parse_model(file.read_bytes(), str(file))
+
+
+def parse_model(text: bytes, file: str) -> Model:
     try:
-        content = json.loads(file.read_bytes())
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not a model: it is not JSON ({error}).") from None
     if not isinstance(content, dict) or content.get("kind") != KIND:

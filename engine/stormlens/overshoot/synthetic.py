@@ -53,8 +53,8 @@ def synthetic_scenes(
 def write_synthetic(scenes: Scenes, archive: PathLike, **settings: Any) -> Outcome:
     chosen = parse(Write, settings)
     with (
-        start_engine(chosen, has_kernels=False) as engine,
         writing(archive, Manifest.for_archive(True)) as store,
+        start_engine(chosen, [archive], has_kernels=False) as engine,
     ):
         return update(engine, CopyLayers(), FixedInputs([scenes]), store, chosen)
 

@@ -1,12 +1,11 @@
 """`ot train`: fit the Explainable Boosting Machine of Mitchell et al. (2025)."""
 
+import hashlib
 import os
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import joblib
 import numpy as np
-from interpret.glassbox import ExplainableBoostingClassifier
 
 from stormlens.archive.describe import counted
 from stormlens.archive.schema import CONVECTION, INFRARED, VISIBLE
@@ -20,12 +19,16 @@ from stormlens.overshoot.sample import DrawSample, Sample
 from stormlens.overshoot.split import on_days, split_days
 from stormlens.overshoot.threshold import CountSteps, best_threshold
 from stormlens.overshoot.view import may_be_lit
+from stormlens.report.memory import digest
 from stormlens.runtime.batches import reduce
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log, waiting
 from stormlens.runtime.selection import Selection, select_stored
 from stormlens.settings import Compute, Train, parse
 from stormlens.version import __version__
+
+if TYPE_CHECKING:
+    from interpret.glassbox import ExplainableBoostingClassifier
 
 NEEDED = VISIBLE.bit | INFRARED.bit | CONVECTION.bit
 FEWEST_OF_A_CLASS = 20
@@ -36,11 +39,17 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
     """Train on a labelled archive, and save the model. Settings: `settings.Train`."""
     chosen = parse(Train, settings)
     store = open_store(archive, "archive")
-    _require_replaceable(output)
+    earlier = _model_to_replace(output)
     scenes = _usable_scenes(store, chosen)
+    recorded = chosen.model_dump(mode="json", exclude=HOW_NOT_WHAT, exclude_none=True)
+    recorded |= store.manifest.label_settings
+    inputs = _inputs_hash(scenes, recorded)
+    if earlier and earlier.training and earlier.training.fit_sha256 == _fit_hash(inputs, earlier):
+        log.info("%s is already the model of these scenes and settings", local_path(output))
+        return earlier
     days = split_days(scenes.column("time"), scenes.column("convective_pixels"), chosen)
     fitted, validating = on_days(days.training, scenes), on_days(days.validation, scenes)
-    with start_engine(chosen) as engine:
+    with start_engine(chosen, [archive]) as engine:
         sample = Sample.of(reduce(engine, DrawSample(chosen), fitted, len(fitted), chosen))
         _require_both_classes(sample, chosen)
         with waiting(f"fitting {len(sample.labels):,} sampled pixels"):
@@ -52,6 +61,7 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
         threshold, csi = best_threshold(
             reduce(engine, counting, validating, len(validating), chosen)
         )
+    tuned = untuned.model_copy(update={"threshold": threshold})
     training = Training(
         version=__version__,
         synthetic=store.manifest.synthetic,
@@ -61,10 +71,10 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
         pixels=round(sample.weights.sum()),
         sample=len(sample.labels),
         validation_csi=csi,
-        settings=chosen.model_dump(mode="json", exclude=HOW_NOT_WHAT, exclude_none=True)
-        | store.manifest.label_settings,
+        settings=recorded,
+        fit_sha256=_fit_hash(inputs, tuned),
     )
-    model = untuned.model_copy(update={"threshold": threshold, "training": training})
+    model = tuned.model_copy(update={"training": training})
     model.save(output)
     log.info(
         "model written to %s: fitted on %s; threshold %.3f gives CSI %.3f on %s; %s left unseen",
@@ -78,7 +88,26 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
     return model
 
 
-def fit(sample: Sample, settings: Train) -> ExplainableBoostingClassifier:
+def _inputs_hash(scenes: Selection, recorded: dict[str, Any]) -> str:
+    """Without the checksums, which differ with the chunks, or the window, which may be moving."""
+    settings = {name: value for name, value in recorded.items() if name not in ("start", "end")}
+    total = hashlib.sha256(digest(settings, __version__).encode())
+    for index, slots in scenes.sectors:
+        total.update(index.sector.name.encode())
+        for name in index.sector.schema.columns:
+            if name != "revision" and not name.endswith("_checksum"):
+                total.update(index.column(name)[slots].tobytes())
+    return total.hexdigest()
+
+
+def _fit_hash(inputs: str, model: Model) -> str:
+    return digest(inputs, model.model_copy(update={"training": None}).sha256())
+
+
+def fit(sample: Sample, settings: Train) -> "ExplainableBoostingClassifier":
+    import joblib
+    from interpret.glassbox import ExplainableBoostingClassifier
+
     classifier = ExplainableBoostingClassifier(
         feature_names=FEATURES,
         feature_types=["continuous"] * len(FEATURES),
@@ -94,7 +123,7 @@ def fit(sample: Sample, settings: Train) -> ExplainableBoostingClassifier:
         return classifier.fit(sample.features.astype(np.float64), sample.labels, weights)
 
 
-def from_interpret(classifier: ExplainableBoostingClassifier) -> Model:
+def from_interpret(classifier: "ExplainableBoostingClassifier") -> Model:
     """interpret's first and last bins, for missing and unseen values, are never used here."""
     terms = []
     for numbers, scores in zip(classifier.term_features_, classifier.term_scores_, strict=True):
@@ -126,18 +155,17 @@ def _usable_scenes(store: Store, settings: Train) -> Selection:
     return lit.thinned(settings)
 
 
-def _require_replaceable(output: PathLike) -> None:
+def _model_to_replace(output: PathLike) -> Model | None:
     """Before the fit, which takes minutes."""
     path = local_path(output)
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"{folder} is not a folder that can be written to. Choose another output.")
-    if path.exists():
-        try:
-            load_model(path)
-        except UsageError:
-            message = f"{path} exists and is not a valid model. Choose another output."
-            raise UsageError(message) from None
+    try:
+        return load_model(path) if path.exists() else None
+    except UsageError:
+        message = f"{path} exists and is not a valid model. Choose another output."
+        raise UsageError(message) from None
 
 
 def _require_both_classes(sample: Sample, settings: Train) -> None:

@@ -1,6 +1,5 @@
 """`ot verify`: score detections against radar, with the model's own days apart."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,21 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stormlens.archive.disk import Disk
+from stormlens.archive.holding import holding
 from stormlens.archive.schema import CONVECTION, INFRARED
-from stormlens.archive.storage import PathLike, local_path, replace_files
-from stormlens.archive.store import Store, is_store, open_store
+from stormlens.archive.storage import PathLike, Storage, local_path
+from stormlens.archive.store import Store, is_store, open_store, source_of
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
-from stormlens.overshoot.count import CountScenes, count_scenes
+from stormlens.overshoot.count import FIELDS, CountScenes, causes_of
 from stormlens.overshoot.derive import recorded_with_box
 from stormlens.overshoot.detect import stored_model
 from stormlens.overshoot.detectors import choose_method
 from stormlens.overshoot.examples import example_maps
-from stormlens.overshoot.labels import with_labels
 from stormlens.overshoot.model import Model
+from stormlens.overshoot.recount import list_scenes, recount
 from stormlens.overshoot.view import CAUSES, explain_unassessed
-from stormlens.report.figures import Curve
+from stormlens.report.memory import KeptCounts, KeptPictures, digest
 from stormlens.report.page import split_names, verification_page
+from stormlens.report.subjects import Curve
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.inputs import FixedInputs
 from stormlens.runtime.progress import log
@@ -42,6 +44,9 @@ class Verification:
     tables: dict[str, pd.DataFrame]
     """overall, by_scene, by_day, by_month and by_hour."""
     page: Path
+    counted: int
+    """Scenes whose pixels this run read. The counts of the others were kept in the folder."""
+    counted_pixels: int
 
 
 def ot_verify(
@@ -58,8 +63,8 @@ def ot_verify(
     """
     chosen, folder = parse(Verify, settings), local_path(output)
     judged = open_store(store, "detections", "archive")
-    truth = _label_store(judged, labels)
-    _require_replaceable(folder)
+    truth = label_store(judged, labels)
+    require_replaceable(folder)
     selected, synthetic = select_stored(judged, chosen), judged.manifest.synthetic
     if judged.manifest.kind == "archive":
         method = choose_method(model, chosen)
@@ -68,37 +73,42 @@ def ot_verify(
         selected = selected.where(lambda scenes: INFRARED.within(scenes.rows))
         job, used = CountScenes(chosen, method.detector), method.model
         recorded = recorded_with_box(method.recorded, chosen.bbox)
-    elif model is not None or chosen.model_fields_set & {"threshold", "max_zenith"}:
+    else:
+        refuse_detector_settings(judged.path, model, chosen)
+        job, used, recorded = CountScenes(chosen), stored_model(judged), judged.manifest.settings
+    own = {f"verify_{k}": v for k, v in chosen.model_dump(mode="json", include=RECORDED).items()}
+    method_hash = digest(recorded, chosen.bbox, chosen.mask_warm_labels, synthetic)
+    with (
+        holding(Disk(str(folder))) as files,
+        start_engine(chosen, [judged.path, truth.path]) as engine,
+    ):
+        listed = list_scenes(selected, truth, method_hash)
+        counts = recount(engine, job, selected, truth, listed, KeptCounts(files, FIELDS))
+        scenes, pictures = counts.scenes, KeptPictures(files)
+        scenes["split"] = _splits(scenes["time"].to_numpy(), used, synthetic)
+        tables, recorded = score_tables(scenes), recorded | truth.manifest.label_settings | own
+        summary = summarise(tables, causes_of(scenes, chosen), synthetic, recorded)
+        headline = scenes[scenes["split"] == summary.split]
+        maps = example_maps(engine, job, judged, truth, headline, pictures)
+        curves = [Curve(t.features, t.cuts, np.array(t.scores)) for t in used.terms] if used else []
+        page = verification_page(summary, tables, curves, maps, CAUSES, pictures)
+        _write(files, summary, tables, page)
+        pictures.save()
+    _log(summary, folder)
+    return Verification(summary, tables, folder / PAGE_FILE, counts.anew, counts.pixels_anew)
+
+
+def refuse_detector_settings(detections: str, model: object, settings: Verify) -> None:
+    if model is not None or settings.model_fields_set & {"threshold", "max_zenith"}:
         raise UsageError(
-            f"{judged.path} holds finished detections. Give its archive to verify another model, "
+            f"{detections} holds finished detections. Give its archive to verify another model, "
             "threshold or max_zenith."
         )
-    else:
-        job, used, recorded = CountScenes(chosen), stored_model(judged), judged.manifest.settings
-    slabs = [with_labels(scenes, truth) for scenes in selected]
-    if not any(scenes.labelled.any() for scenes in slabs):
-        raise StormlensError(
-            f"{truth.path} has no label for any of these scenes. Add labels with "
-            "`stormlens ingest mrms`, or name a labelled archive with --labels."
-        )
-    with start_engine(chosen) as engine:
-        scenes, causes = count_scenes(engine, slabs, job)
-        scenes["split"] = _splits(scenes["time"].to_numpy(), used, synthetic)
-        tables = score_tables(scenes)
-        own = chosen.model_dump(mode="json", include=RECORDED)
-        recorded = recorded | truth.manifest.label_settings | {f"verify_{k}": own[k] for k in own}
-        summary = summarise(tables, causes, synthetic, recorded)
-        maps = example_maps(engine, slabs, scenes[scenes["split"] == summary.split], job)
-    curves = [Curve(t.features, t.cuts, np.array(t.scores)) for t in used.terms] if used else []
-    _write(folder, summary, tables, verification_page(summary, tables, curves, maps, CAUSES))
-    _log(summary, folder)
-    return Verification(summary, tables, folder / PAGE_FILE)
 
 
-def _label_store(detections: Store, labels: PathLike | None) -> Store:
-    source = detections.manifest.source
-    if labels is None and source and not detections.count(CONVECTION):
-        archive = Path(os.path.normpath(detections.path / source))
+def label_store(detections: Store, labels: PathLike | None) -> Store:
+    archive = source_of(detections)
+    if labels is None and archive and not detections.count(CONVECTION):
         if not is_store(archive):
             raise StormlensError(
                 f"{detections.path} has no labels, and its archive is no longer at {archive}. Name "
@@ -123,7 +133,7 @@ def _splits(times: Array, model: Model | None, synthetic: bool) -> Array:
     return splits
 
 
-def _require_replaceable(folder: Path) -> None:
+def require_replaceable(folder: Path) -> None:
     """An earlier report may be replaced, but no one else's files of the same names."""
     if folder.is_file() or is_store(folder):
         raise UsageError(f"{folder} is a file or a store, and a report needs a folder of its own.")
@@ -137,12 +147,12 @@ def _require_replaceable(folder: Path) -> None:
         )
 
 
-def _write(folder: Path, summary: Summary, tables: dict[str, pd.DataFrame], page: str) -> None:
+def _write(folder: Storage, summary: Summary, tables: dict[str, pd.DataFrame], page: str) -> None:
     files = {SUMMARY_FILE: summary.model_dump_json(indent=1) + "\n", PAGE_FILE: page}
     for name, table in tables.items():
         marked = table.assign(synthetic=True) if summary.synthetic else table
         files[f"{name}.csv"] = marked.to_csv(index=False, date_format="%Y-%m-%dT%H:%M:%S.%fZ")
-    replace_files({folder / name: text.encode() for name, text in files.items()})
+    folder.put({name: text.encode() for name, text in files.items()})
 
 
 def _log(summary: Summary, folder: Path) -> None:

@@ -17,9 +17,8 @@ from stormlens.kernels.jit import Array
 from stormlens.readers import hdf5
 from stormlens.readers.abi_names import CHANNELS, AbiFile, identify
 from stormlens.readers.hdf5_image import locate
-from stormlens.readers.sources import opened
+from stormlens.readers.opening import opened
 
-FULL_DISK_SIDE = 5424
 ZOOM = {"visible": geometry.FINE, "infrared": 1}
 PLANCK = ("planck_fk1", "planck_fk2", "planck_bc1", "planck_bc2")
 ELLIPSOID = {
@@ -101,7 +100,7 @@ class Header:
             )
         if len(shape) != 2 or shape != self.flags.shape or 0 in shape:
             raise FileFormatError(f"is not one image with its flags: its shape is {shape}.")
-        if max(shape) > FULL_DISK_SIDE * zoom:
+        if max(shape) > geometry.FULL_DISK_SIDE * zoom:
             raise FileFormatError(f"declares {shape} pixels, which is more than a full disk.")
         if shape[0] % zoom or shape[1] % zoom:
             raise FileFormatError(f"has {shape} pixels. Crop it in whole 2 km pixels, 4 by 4.")

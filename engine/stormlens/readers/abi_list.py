@@ -16,8 +16,8 @@ class FileList:
         self._table.execute(f"CREATE TABLE files ({fields}, PRIMARY KEY ({fields})) WITHOUT ROWID")
 
     def add(self, files: Iterable[AbiFile]) -> None:
-        rows = ((*file[:-1], os.fsencode(file.url)) for file in files)
-        self._table.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?, ?)", rows)
+        rows = ((*file[:-2], os.fsencode(file.url), file.listed_bytes) for file in files)
+        self._table.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def sectors(self) -> list[str]:
         return [name for (name,) in self._table.execute("SELECT DISTINCT sector FROM files")]
@@ -25,5 +25,5 @@ class FileList:
     def of(self, sector: str) -> Iterator[AbiFile]:
         """By time, band and issue."""
         query = "SELECT * FROM files WHERE sector = ? ORDER BY time_ms, band, issued_ms, url"
-        for _, time_ms, band, issued_ms, url in self._table.execute(query, (sector,)):
-            yield AbiFile(sector, time_ms, band, issued_ms, os.fsdecode(url))
+        for _, time_ms, band, issued_ms, url, size in self._table.execute(query, (sector,)):
+            yield AbiFile(sector, time_ms, band, issued_ms, os.fsdecode(url), size)

@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from stormlens.archive.s3 import is_s3
 from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.schema import ARCHIVE, INFRARED, POSITION, SAME_PLACE, VISIBLE, Layer
 from stormlens.archive.window import Shape, Window
-from stormlens.errors import BadFiles, FileFormatError
+from stormlens.errors import BadFiles, FileFormatError, PassingFileError
 from stormlens.kernels.calibration import MISSING_COUNT
 from stormlens.kernels.jit import Array, Empty
 from stormlens.readers.abi import Header, read_band, read_header
@@ -37,6 +38,10 @@ def pair_bands(sector: str, shape: Shape, files: Iterable[AbiFile]) -> "FileScen
 @dataclass(frozen=True)
 class FileScenes(Scenes):
     """Addresses are each band's AbiFile. Reading fills in the rows' position and calibration."""
+
+    @property
+    def is_downloaded(self) -> bool:
+        return any(file and is_s3(file.url) for files in self.addresses.tolist() for file in files)
 
     def read(self, variables: Sequence[str], window: Window, empty: Empty = np.empty) -> Pixels:
         pixels: dict[str, Array] = {}
@@ -81,6 +86,6 @@ class FileScenes(Scenes):
             )
         # NaN, where no band has been read yet, compares false.
         if any(abs(band.columns[c.name] - row[c.name]) >= SAME_PLACE for c in POSITION):
-            raise FileFormatError("does not cover the same area as the scan's other channel.")
+            raise PassingFileError("does not cover the same area as the scan's other channel.")
         for name, value in band.columns.items():
             row[name] = value

@@ -1,5 +1,6 @@
 """Opening netCDF-4 files, and reading their small variables and attributes."""
 
+import errno
 import os
 import re
 import threading
@@ -10,9 +11,9 @@ from typing import Any, BinaryIO
 import h5py
 import numpy as np
 
-from stormlens.errors import FileFormatError
+from stormlens.errors import FileFormatError, PassingFileError
 from stormlens.kernels.jit import Array
-from stormlens.readers.sources import cut_short, damaged
+from stormlens.readers.opening import cut_short, damaged
 
 # The ways in which h5py and libdeflate say that bytes make no sense.
 GARBLED = (OSError, LookupError, RuntimeError, ValueError, TypeError, OverflowError)
@@ -28,8 +29,10 @@ def netcdf(url: str, stream: BinaryIO) -> Iterator[h5py.File]:
             # HDF5 reads a local file a third faster by itself than through Python.
             file = h5py.File(stream if "://" in url else url, "r")
         except BlockingIOError:
-            raise FileFormatError("is being written by another program.") from None
+            raise PassingFileError("is being written by another program.") from None
         except GARBLED as error:
+            if _is_the_system(error):
+                raise
             raise _why_unopened(stream, str(error)) from None
         with naming_damage(), file:
             yield file
@@ -40,7 +43,14 @@ def naming_damage() -> Iterator[None]:
     try:
         yield
     except GARBLED as error:
+        if _is_the_system(error):
+            raise
         raise damaged(error) from None
+
+
+def _is_the_system(error: Exception) -> bool:
+    """A disk or a mount that fails says nothing about the file's bytes."""
+    return isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
 
 
 def _why_unopened(stream: BinaryIO, message: str) -> FileFormatError:

@@ -20,7 +20,7 @@ from stormlens.archive.schema import time_text
 from stormlens.errors import FileFormatError
 from stormlens.kernels.jit import Array
 from stormlens.kernels.png import unfilter
-from stormlens.readers.sources import cut_short, damaged, opened
+from stormlens.readers.opening import cut_short, damaged, opened
 
 NAME = re.compile(r"(?:MRMS_)?(?P<product>\w+?)_\d\d\.\d\d_(?P<time>20\d{6}-\d{6})")
 PRODUCT = "PrecipFlag"
@@ -35,6 +35,7 @@ _ECCODES_LOCK = threading.Lock()  # not every build of ecCodes is safe in thread
 class RadarFile(NamedTuple):
     time_ms: int
     url: str
+    listed_bytes: int = 0
 
 
 class Grid(NamedTuple):
@@ -58,7 +59,7 @@ class Field:
     offset: float = 0.0
 
 
-def identify(url: str) -> RadarFile | str | None:
+def identify(url: str, listed_bytes: int = 0) -> RadarFile | str | None:
     """The file, or the name of the other product that it is; None if its name is not NOAA's."""
     parts = NAME.match(url.rpartition("/")[2])
     if not parts or not parts["product"].endswith(PRODUCT):
@@ -67,7 +68,7 @@ def identify(url: str) -> RadarFile | str | None:
         time = datetime.strptime(parts["time"], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
     except ValueError:
         return None
-    return RadarFile(int(time.timestamp()) * 1000, url)
+    return RadarFile(int(time.timestamp()) * 1000, url, listed_bytes)
 
 
 def identify_by_content(url: str) -> RadarFile:
@@ -121,7 +122,8 @@ def _content(stream: BinaryIO) -> bytes:
     size = stream.seek(0, 2)
     stream.seek(0)
     try:
-        content = (gzip.GzipFile(fileobj=stream) if gzipped else stream).read(LARGEST_FILE_BYTES)
+        plain = gzip.GzipFile(fileobj=stream, mode="rb") if gzipped else stream
+        content = plain.read(LARGEST_FILE_BYTES)
     except EOFError:
         raise cut_short(size) from None
     except (gzip.BadGzipFile, zlib.error) as error:

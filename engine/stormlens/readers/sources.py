@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from glob import has_magic
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from stormlens.archive import s3
 from stormlens.archive.storage import PathLike
-from stormlens.errors import BadFilesError, FileFormatError, SetAside, UsageError
+from stormlens.errors import UsageError
+from stormlens.readers import s3_search
+from stormlens.readers.noaa_folders import Wanted
 
 Sources = PathLike | Iterable[PathLike]
 
@@ -19,6 +21,7 @@ Sources = PathLike | Iterable[PathLike]
 class Found(NamedTuple):
     url: str
     named: bool  # by the user, and not merely found in a folder or by a pattern
+    listed_bytes: int = 0  # where the listing gave its size
 
     @property
     def name(self) -> str:
@@ -36,12 +39,27 @@ def as_list(sources: Sources) -> list[str]:
     return [os.fspath(source) for source in listed]
 
 
-def find_files(sources: Sources) -> Iterator[Found]:
+def find_files(sources: Sources, wanted: Wanted) -> Iterator[Found]:
     for source in dict.fromkeys(as_list(sources)):
-        yield from _expand(source)
+        if not s3.is_s3(source):
+            yield from _expand(source, wanted)
+        elif not source.endswith("/") and not has_magic(source) and s3.exists(source):
+            yield Found(source, True)
+        else:
+            entries = s3_search.search(source, wanted)
+            yield from (Found(url, False, size or 0) for url, size in entries)
 
 
-def _expand(source: str) -> Iterator[Found]:
+def size_of(url: str, listed_bytes: int) -> int:
+    if listed_bytes:
+        return listed_bytes
+    if s3.is_s3(url):
+        return s3.fetch(url, lambda answer: answer.size)
+    system, path = fsspec.url_to_fs(url)
+    return int(system.size(path) or 0)
+
+
+def _expand(source: str, wanted: Wanted) -> Iterator[Found]:
     try:
         system, path = fsspec.url_to_fs(source)
     except (ValueError, ImportError) as error:
@@ -52,13 +70,13 @@ def _expand(source: str) -> Iterator[Found]:
         raise UsageError(f"{source} {'matches no file' if has_magic(path) else 'does not exist'}.")
     for match in matches:
         is_folder = system.isdir(match)
-        files = (_walk(match) if local else system.find(match)) if is_folder else [match]
+        files = (_walk(match, wanted) if local else system.find(match)) if is_folder else [match]
         for file in files:
             named = match == path and not is_folder
             yield Found(file if local else system.unstrip_protocol(file), named)
 
 
-def _walk(top: str) -> Iterator[str]:
+def _walk(top: str, wanted: Wanted) -> Iterator[str]:
     """Unlike fsspec's, this walk stats no file, follows links, and fails on a locked folder."""
     seen = set()
 
@@ -72,34 +90,5 @@ def _walk(top: str) -> Iterator[str]:
             continue
         seen.add(path.resolve())
         prefix = path.as_posix()
+        subfolders[:] = [name for name in subfolders if wanted.admits(f"{prefix}/{name}")]
         yield from (f"{prefix}/{name}" for name in sorted(names))
-
-
-@contextmanager
-def opened(url: str) -> Iterator[BinaryIO]:
-    """Open an input file. Whatever is wrong with it leaves as a BadFilesError that names it."""
-    try:
-        if "://" in url:
-            system, path = fsspec.url_to_fs(url)
-            stream = system.open(path)
-        else:
-            stream = Path(url).open("rb")  # noqa: SIM115 (closed below)
-        with stream:
-            if not stream.read(1):
-                raise FileFormatError("is empty. Download it again.")
-            stream.seek(0)
-            yield stream
-    except FileFormatError as error:
-        raise BadFilesError(SetAside(url, str(error))) from None
-    except OSError as error:
-        cause = f"cannot be read: {error.strerror or error}."
-        raise BadFilesError(SetAside(url, cause)) from None
-
-
-def cut_short(size: int, expected: int | None = None) -> FileFormatError:
-    of = f" of {expected:,}" if expected else ""
-    return FileFormatError(f"is cut short ({size:,}{of} bytes). Download it again.")
-
-
-def damaged(detail: object) -> FileFormatError:
-    return FileFormatError(f"is damaged ({detail}). Download it again.")

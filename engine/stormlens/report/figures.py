@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from stormlens.kernels.jit import Array
+from stormlens.report.subjects import OUTCOME_COLOURS, Curve, SceneMap
 
-# Colours that colour-blind readers can tell apart.
-OUTCOME_COLOURS = {
-    "Hit": "#009e73",
-    "Miss": "#1e90ff",
-    "False alarm": "#d55e00",
-    "Not assessed": "#f0e44255",
-}
 SPLIT_STYLES = {
     "unseen": ("#0072b2", "o"),
     "validation": ("#e69f00", "s"),
@@ -29,21 +23,6 @@ SPLIT_STYLES = {
 GREYS = LinearSegmentedColormap.from_list("infrared", ["white", "#555555"])  # black hides marks
 KELVIN_RANGE = (195, 305)
 AXIS_NAMES = {"temperature": "temperature (K)", "brightness": "brightness (0 to 255)"}
-
-
-class Curve(NamedTuple):
-    features: Sequence[str]
-    cuts: Sequence[Sequence[float]]
-    scores: Array
-
-
-class SceneMap(NamedTuple):
-    title: str
-    kelvin: Array
-    detected: Array
-    labels: Array
-    latitude: Array
-    longitude: Array
 
 
 def performance_diagram(

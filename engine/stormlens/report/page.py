@@ -1,11 +1,14 @@
 """The verification report."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import jinja2
 import pandas as pd
 
-from stormlens.report import figures
+from stormlens.report.memory import KeptPictures, digest
+from stormlens.report.subjects import OUTCOME_COLOURS, Curve, SceneMap
 from stormlens.verify.scores import SCORE_NAMES
 from stormlens.verify.summary import Summary
 
@@ -27,13 +30,25 @@ def _score_text(value: float | None, name: str = "") -> str:
     return "n/a" if pd.isna(value) else f"{value:z.{5 if name.startswith('accuracy') else 3}f}"
 
 
+def _draw(figure: str, *arguments: Any) -> str:
+    from stormlens.report import figures
+
+    return str(getattr(figures, figure)(*arguments))
+
+
 def verification_page(
     summary: Summary,
     tables: Mapping[str, pd.DataFrame],
-    curves: Sequence[figures.Curve],
-    maps: Sequence[figures.SceneMap],
+    curves: Sequence[Curve],
+    maps: Sequence[tuple[str, str, SceneMap | None]],
     cause_names: Mapping[str, str],
+    kept: KeptPictures,
 ) -> str:
+    """`maps` are titles and keys, with the pixels of each map that `kept` lacks."""
+
+    def picture(key: str, figure: str, *arguments: Any) -> str:
+        return kept.get(key, partial(_draw, figure, *arguments))
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("stormlens.report"),
         autoescape=True,
@@ -44,6 +59,9 @@ def verification_page(
     environment.filters["score"] = _score_text
     names = split_names(summary)
     synthetic, synthetic_model = summary.synthetic, "model_trained_on" in summary.settings
+    scored = tables["overall"], tables["by_day"]
+    of_diagram = digest([table.to_csv() for table in scored], names, synthetic)
+    terms = [(digest(summary.settings["model_sha256"], n), term) for n, term in enumerate(curves)]
     return environment.get_template("verification.html").render(
         summary=summary,
         synthetic_model=synthetic_model,
@@ -52,8 +70,11 @@ def verification_page(
         score_names=SCORE_NAMES,
         cause_names=cause_names,
         breakdowns={key: tables[f"by_{key}"].to_dict("records") for key in ("month", "hour")},
-        diagram=figures.performance_diagram(tables["overall"], tables["by_day"], names, synthetic),
-        curves=[(" and ".join(c.features), figures.curve(c, synthetic_model)) for c in curves],
-        maps=[(scene.title, figures.scene_map(scene, synthetic)) for scene in maps],
-        outcome_colours=figures.OUTCOME_COLOURS,
+        diagram=picture(of_diagram, "performance_diagram", *scored, names, synthetic),
+        curves=[
+            (" and ".join(term.features), picture(key, "curve", term, synthetic_model))
+            for key, term in terms
+        ],
+        maps=[(title, picture(key, "scene_map", scene, synthetic)) for title, key, scene in maps],
+        outcome_colours=OUTCOME_COLOURS,
     )

@@ -11,7 +11,7 @@ from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.window import Shape, Window
 from stormlens.runtime.device import Device
 from stormlens.runtime.engine import Engine
-from stormlens.runtime.progress import progress
+from stormlens.runtime.progress import Advance, progress
 from stormlens.settings import Run
 
 Summary = TypeVar("Summary")
@@ -77,13 +77,22 @@ def reduce(
     engine: Engine, job: Reduction[Summary], slabs: Iterable[Scenes], count: int, settings: Run
 ) -> Summary:
     """Combine the summaries of all batches of `count` scenes. There must be at least one."""
+    with progress(job.label, count) as advance:
+        return fold(engine, job, slabs, settings, advance)
+
+
+def fold(
+    engine: Engine,
+    job: Reduction[Summary],
+    slabs: Iterable[Scenes],
+    settings: Run,
+    advance: Advance,
+) -> Summary:
+    """As `reduce`, for one part of a longer run."""
     total: list[Summary] = []
     batches = _cut(slabs, settings, engine.device, job.batch_factor)
     tasks = ((job.knowing(*total) if total else job, batch) for batch in batches)
-    with (
-        progress(job.label, count) as advance,
-        engine.map(_summarise, tasks, job.ramp_up) as results,
-    ):
+    with engine.map(_summarise, tasks, job.ramp_up) as results:
         for part, share in results:
             total[:] = [job.combine(total[0], part) if total else part]
             advance(share)

@@ -5,9 +5,13 @@ import math
 import os
 import socket
 import sys
+import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,23 +24,95 @@ from stormlens.errors import StormlensError, UsageError
 from stormlens.runtime import gpus
 from stormlens.runtime.progress import log
 from stormlens.settings import Compute
+from stormlens.version import __version__
 
 CONNECT_SECONDS = 15
+WORKERLESS_SECONDS = 600
+POLL_SECONDS = 1.0
 TASKS_A_GPU = 2  # so that readers have the next task's batches while the last of one finish
 # A terminal sends it to the workers too, and the client would wait for their tasks for ever.
 IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
-@contextmanager
-def connect(settings: Compute) -> Iterator[Client]:
-    with _join(settings.scheduler) if settings.scheduler else _start_gpu_workers() as client:
+most_workers: ContextVar[int | None] = ContextVar("most_workers", default=None)
+"""Set by a benchmark, to leave some of a cluster's workers idle."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Client
+    address: str
+    chosen: list[str] | None
+    """The workers to use; with None, all that there are or will be."""
+
+    def threads(self) -> list[int]:
+        with self._naming_failures():
+            return list(self.client.nthreads(self.chosen).values())
+
+    def get(self, graph: dict[str, Any], unwanted: list[Exception]) -> Any:
+        with self._naming_failures():
+            futures = self.client.get(graph, list(graph), workers=self.chosen, sync=False)
+            for future in reversed(futures):
+                while not future.done():
+                    with suppress(TimeoutError):
+                        future.exception(timeout=POLL_SECONDS)
+                    if not future.done():
+                        self.await_worker(unwanted)
+            return self.client.gather(futures)
+
+    def await_worker(self, unwanted: Sequence[Exception] = ()) -> None:
+        """Dask would wait for ever, and the store's lock with it."""
+        if self.threads():
+            return
+        log.info("waiting for a worker to join %s", self.address)
+        deadline = time.monotonic() + WORKERLESS_SECONDS
+        while not self.threads():
+            if unwanted or time.monotonic() > deadline:
+                raise StormlensError(
+                    f"{self.address} has had no worker for {WORKERLESS_SECONDS} s. Start some, "
+                    "and run the same command again."
+                )
+            time.sleep(POLL_SECONDS / 5)
+
+    def require_same_release(self) -> None:
+        with self._naming_failures():
+            answers = self.client.run(_release, on_error="return")
+        for worker, release in answers.items():
+            if release != __version__ and not isinstance(release, OSError):  # or it has just left
+                found = f"stormlens {release}" if isinstance(release, str) else "no such stormlens"
+                raise UsageError(f"The worker {worker} has {found}. Install {__version__} there.")
+
+    @contextmanager
+    def _naming_failures(self) -> Iterator[None]:
         try:
-            yield client
+            yield
         except KilledWorker as error:
             raise StormlensError(
                 f"Workers keep dying on one task, last {error.last_worker.address}. See their "
                 "logs; if they ran out of memory, lower --workers or --tile-size."
             ) from None
+        except Exception as error:
+            lost = isinstance(error, OSError | CancelledError) or self.client.status != "running"
+            if not lost:
+                raise
+            raise StormlensError(
+                f"The scheduler at {self.address} is gone. Start it, and run the same command "
+                "again."
+            ) from None
+
+
+def _release() -> str:
+    return __version__
+
+
+@contextmanager
+def connect(settings: Compute) -> Iterator[Cluster]:
+    with _join(settings.scheduler) if settings.scheduler else _start_gpu_workers() as client:
+        chosen = sorted(client.nthreads())[:most] if (most := most_workers.get()) else None
+        cluster = Cluster(client, settings.scheduler or client.scheduler_info()["address"], chosen)
+        cluster.await_worker()
+        cluster.require_same_release()
+        yield cluster
 
 
 def _join(scheduler: str) -> Any:
@@ -90,11 +166,9 @@ def _main_script_hidden() -> Iterator[None]:
         main.update(hidden)
 
 
-def cores_a_gpu(client: Client) -> int:
+def cores_a_gpu(cluster: Cluster) -> int:
     """Checks that every worker has a card, and shares each host's cores among its workers."""
-    if not client.nthreads():
-        log.info("waiting for a worker to join %s", client.scheduler.address)  # type: ignore[union-attr]
-        client.wait_for_workers(1)
+    client = cluster.client
     answers = client.run(_describe_worker, on_error="return")
     for address, answer in answers.items():
         if isinstance(answer, Exception):

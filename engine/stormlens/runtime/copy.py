@@ -11,6 +11,7 @@ from stormlens.runtime.batches import Batch
 from stormlens.runtime.update import WriteJob
 
 BANDS = VISIBLE.bit | INFRARED.bit
+ISSUE_COLUMNS = {VISIBLE: "visible_issued", INFRARED: "infrared_issued", CONVECTION: "radar_time"}
 
 
 class CopyLayers(WriteJob):
@@ -29,6 +30,14 @@ class CopyLayers(WriteJob):
         written[labelled[gaps[0] < gaps[1]]] |= CONVECTION.bit
         pending: Array = written
         return pending
+
+    def repairs(self, offered: Array, stored: Array, lost: Array) -> Array:
+        """Only from the same issue: an older one would pass for the one that is recorded."""
+        repaired: Array = lost & offered["layers"]
+        for layer, column in ISSUE_COLUMNS.items():
+            if (chosen := repaired & layer.bit != 0).any():
+                repaired[chosen & (offered[column] != stored[column])] -= layer.bit
+        return repaired
 
     def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
         rows, previous = batch.scenes.rows, placement.previous

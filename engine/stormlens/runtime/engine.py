@@ -7,7 +7,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 import dask.system
 import dask.threaded
 
+from stormlens.archive.s3 import is_s3
+from stormlens.archive.storage import PathLike
 from stormlens.runtime.device import Device, Gpu
 from stormlens.runtime.progress import log
 from stormlens.settings import Compute
@@ -28,12 +30,14 @@ WAVES_IN_FLIGHT = 2
 FEWEST_TASKS_A_THREAD = 2
 MOST_TASKS = 10_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+THREADS_A_CORE_ON_S3, MOST_THREADS_ON_S3 = 4, 64  # most are waiting for the network
 MOST_READERS = 20  # of one GPU; they share a GIL, and each holds a batch in pinned memory
 
 
 @dataclass(frozen=True)
 class Engine:
-    get: Callable[[dict[str, Any], list[str]], Any]
+    get: Callable[[dict[str, Any], list[Exception]], Any]
+    """Computes a graph's keys. The list gets an entry once the results are no longer wanted."""
     threads: Callable[[], list[int]]
     """Dask's threads on each worker."""
     device: Device = field(default_factory=Device)
@@ -51,13 +55,19 @@ class Engine:
         The next wave is already running while the caller takes in the last.
         With `ramp_up`, no wave is larger than all that has been done so far.
         """
+        name = uuid.uuid4().hex
+        failures, run = _failures_of(name), partial(_run, name, function)
         with ThreadPoolExecutor(WAVES_IN_FLIGHT) as callers:
-            yield self._results(callers, function, iter(items), ramp_up)
+            try:
+                yield self._results(callers, run, failures, iter(items), ramp_up)
+            finally:
+                failures[:] = [CancelledError()]
 
     def _results(
         self,
         callers: ThreadPoolExecutor,
-        function: Callable[[Item], Result],
+        run: Callable[[Item], "Result | _Failure"],
+        failures: list[Exception],
         items: Iterator[Item],
         ramp_up: bool,
     ) -> Iterator[Result]:
@@ -72,8 +82,8 @@ class Engine:
                 wave = list(islice(items, min(size, done + 1) if ramp_up else size))
                 if not wave:
                     break
-                graph = self._graph(function, wave, sum(threads))
-                waves.append(callers.submit(self.get, graph, list(graph)))
+                graph = self._graph(run, wave, sum(threads))
+                waves.append(callers.submit(self.get, graph, failures))
             if not waves:
                 return
             for result in chain.from_iterable(waves.popleft().result()):
@@ -82,13 +92,13 @@ class Engine:
                 done += 1
                 yield result
 
-    def _graph(
-        self, function: Callable[[Item], Any], wave: list[Item], threads: int
-    ) -> dict[str, Any]:
-        size = math.ceil(len(wave) / threads) if self.readers else 1
+    def _graph(self, run: Callable[[Item], Any], wave: list[Item], threads: int) -> dict[str, Any]:
+        # On a cluster, a task costs a millisecond or two, and carries its own copy of the job.
+        tasks = threads if self.readers else FEWEST_TASKS_A_THREAD * threads
+        size = math.ceil(len(wave) / tasks) if self.address else 1
         return {
             f"stormlens-{uuid.uuid4().hex}": (
-                partial(_run_bundle, function, wave[start : start + size], self.readers),
+                partial(_run_bundle, run, wave[start : start + size], self.readers),
             )
             for start in range(0, len(wave), size)
         }
@@ -99,10 +109,7 @@ class _Failure:
     error: Exception
 
 
-def _run_bundle(
-    function: Callable[[Item], Result], items: list[Item], readers: int
-) -> list[Result | _Failure]:
-    run = partial(_run, function)
+def _run_bundle(run: Callable[[Item], Result], items: list[Item], readers: int) -> list[Result]:
     return list(_reader_pool(readers).map(run, items) if readers else map(run, items))
 
 
@@ -112,13 +119,21 @@ def _reader_pool(readers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(readers, thread_name_prefix="stormlens-reader")
 
 
-def _run(function: Callable[[Item], Result], item: Item) -> Result | _Failure:
+def _run(name: str, function: Callable[[Item], Result], item: Item) -> Result | _Failure:
     """Dask would return at the first error, and leave the tasks beside it writing."""
     _keep_freed_memory()
-    try:
-        return function(item)
-    except Exception as error:
-        return _Failure(error)
+    if not (failures := _failures_of(name)):  # else each would sit out the same time-outs
+        try:
+            return function(item)
+        except Exception as error:
+            failures.append(error)
+    return _Failure(failures[0])
+
+
+@lru_cache(maxsize=8)
+def _failures_of(name: str) -> list[Exception]:
+    """Of one `map`, in this process."""
+    return []
 
 
 @cache
@@ -130,19 +145,24 @@ def _keep_freed_memory() -> None:
 
 
 @contextmanager
-def start_engine(settings: Compute, has_kernels: bool = True) -> Iterator[Engine]:
+def start_engine(
+    settings: Compute, places: Iterable[PathLike] = (), has_kernels: bool = True
+) -> Iterator[Engine]:
+    """`places` are what the tasks will read and write."""
     if settings.device == "cpu" and not settings.scheduler:
-        workers = settings.workers or _threads_for(dask.system.CPU_COUNT)
+        workers = settings.workers or _threads_for(dask.system.CPU_COUNT, places)
         with ThreadPoolExecutor(workers, thread_name_prefix="stormlens") as pool:
-            yield Engine(partial(dask.threaded.get, pool=pool), lambda: [workers])
+            yield Engine(
+                lambda graph, _: dask.threaded.get(graph, list(graph), pool=pool),
+                lambda: [workers],
+            )
         return
     from stormlens.runtime.cluster import connect, cores_a_gpu
 
-    with connect(settings) as client:
-        address = settings.scheduler or client.scheduler_info()["address"]
-        engine = Engine(client.get, lambda: list(client.nthreads().values()), address=address)
+    with connect(settings) as cluster:
+        engine = Engine(cluster.get, cluster.threads, address=cluster.address)
         if settings.device == "gpu":
-            readers = min(_threads_for(cores_a_gpu(client)), MOST_READERS)
+            readers = min(_threads_for(cores_a_gpu(cluster), places), MOST_READERS)
             device = Gpu() if has_kernels else Device()
             engine = replace(engine, device=device, readers=settings.workers or readers)
             if not has_kernels:
@@ -150,5 +170,8 @@ def start_engine(settings: Compute, has_kernels: bool = True) -> Iterator[Engine
         yield engine
 
 
-def _threads_for(cores: int) -> int:
-    return cores + max(cores // 4, 1)  # some are always waiting for the disk
+def _threads_for(cores: int, places: Iterable[PathLike] = ()) -> int:
+    threads = cores + max(cores // 4, 1)  # some are always waiting for the disk
+    if any(map(is_s3, places)):
+        return max(threads, min(THREADS_A_CORE_ON_S3 * cores, MOST_THREADS_ON_S3))
+    return threads

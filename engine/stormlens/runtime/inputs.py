@@ -2,12 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from stormlens.archive.bad_files import as_remembered, remember_files, remembered_files
+from stormlens.archive.describe import counted
 from stormlens.archive.scenes import Scenes
+from stormlens.archive.storage import Storage
 from stormlens.archive.store import Store
-from stormlens.errors import BadFilesError, SetAside, StormlensError
+from stormlens.errors import BadFilesError, SetAside, StormlensError, without_secrets
+from stormlens.readers.opening import version_of
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.progress import log, progress
 
@@ -16,8 +21,11 @@ Result = TypeVar("Result")
 
 
 class Inputs(ABC):
-    def __init__(self) -> None:
+    def __init__(self, target: Storage | None = None) -> None:
+        """`target` is the store that remembers bad files from run to run."""
         self.set_aside: dict[str, SetAside] = {}
+        self._known, self._trusted = remembered_files(target) if target else ({}, True)
+        self._tried_again: set[str] = set()
 
     @abstractmethod
     def slabs(self, target: Store) -> Iterable[Scenes]:
@@ -27,9 +35,34 @@ class Inputs(ABC):
         for file in files:
             self.set_aside.setdefault(file.url, file)
 
+    def is_usable(self, url: str) -> bool:
+        """False for a file that this run found bad, or an earlier one, unless it has changed."""
+        if self._known and url not in self.set_aside:
+            known = self._known.get(without_secrets(url) if "://" in url else url)
+            if known and known.url not in self._tried_again:
+                if self._trusted and known.version == version_of(url):
+                    self.reject([replace(known, url=url)])
+                else:
+                    self._tried_again.add(known.url)
+        return url not in self.set_aside
+
+    def newly_set_aside(self) -> tuple[SetAside, ...]:
+        files = map(as_remembered, self.set_aside.values())
+        return tuple(file for file in files if self._known.get(file.url) != file)
+
+    def remember(self, target: Storage) -> None:
+        files = {url: file for url, file in self._known.items() if url not in self._tried_again}
+        files |= {file.url: file for file in map(as_remembered, self.set_aside.values())}
+        if files != self._known or not self._trusted:
+            remember_files(target, files.values())
+
     def report(self) -> None:
-        for file in self.set_aside.values():
+        new = self.newly_set_aside()
+        for file in new:
             log.warning("set aside: %s", file)
+        if earlier := len(self.set_aside) - len(new):
+            files = counted(earlier, "file")
+            log.info("%s still set aside, as `stormlens info` lists", files)
 
     def nothing_usable(self, message: str) -> StormlensError:
         """The error for a run with no input, which names the first bad file if there is one."""

@@ -7,10 +7,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from stormlens.errors import without_secrets
+
 log = logging.getLogger("stormlens")
 LOG_EVERY_SECONDS = 5.0
 WAITING_LINE_SECONDS = 15.0
 Advance = Callable[[float], None]
+
+
+def _hide_secrets(record: logging.LogRecord) -> bool:
+    record.msg, record.args = without_secrets(record.getMessage()), None
+    return True
+
+
+log.addFilter(_hide_secrets)
 
 
 @contextmanager

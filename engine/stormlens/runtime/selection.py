@@ -69,6 +69,16 @@ class Selection:
             kept.append((index, slots[np.concatenate(masks)] if masks else slots))
         return Selection(kept)
 
+    def only(self, chosen: Array) -> "Selection":
+        """The scenes under a mask over all of them."""
+        masks = np.split(chosen, np.cumsum([len(slots) for _, slots in self.sectors])[:-1])
+        pairs = zip(self.sectors, masks, strict=True)
+        return Selection([(index, slots[mask]) for (index, slots), mask in pairs])
+
+    @property
+    def pixels(self) -> int:
+        return sum(len(slots) * Window.whole(i.sector.shape).size for i, slots in self.sectors)
+
     def thinned(self, settings: Run) -> "Selection":
         kept = []
         for index, slots in self.sectors:
@@ -80,13 +90,18 @@ class Selection:
         return np.concatenate([index.column(name)[slots] for index, slots in self.sectors])
 
 
+def chosen_scenes(store: Store, settings: Run) -> Selection:
+    """In the window, the sector and the box."""
+    indexes = (index for name, index in store.indexes.items() if settings.sector in (None, name))
+    chosen = Selection([(index, index.current(*time_window(settings))) for index in indexes])
+    return chosen.where(partial(_overlapping, settings.bbox)) if settings.bbox else chosen
+
+
 def select_stored(store: Store, settings: Run) -> Selection:
     """The scenes that the settings choose; an error if there are none."""
-    indexes = [store.index(settings.sector)] if settings.sector else store.indexes.values()
-    chosen = Selection([(index, index.current(*time_window(settings))) for index in indexes])
-    if settings.bbox:
-        chosen = chosen.where(partial(_overlapping, settings.bbox))
-    if not len(chosen):
+    if settings.sector:
+        store.index(settings.sector)  # names the sectors that there are
+    if not len(chosen := chosen_scenes(store, settings)):
         raise StormlensError(
             f"{store.path} holds no scene{describe(settings)}. See what it holds with "
             "`stormlens info`."

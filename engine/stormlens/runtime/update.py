@@ -2,7 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,12 +12,16 @@ import numpy as np
 from stormlens.archive.describe import counted
 from stormlens.archive.index import Index
 from stormlens.archive.placement import Placement, stored_versions
+from stormlens.archive.repair import review_losses
 from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.sector import choose_chunk
+from stormlens.archive.window import Window
 from stormlens.archive.writer import Writer
 from stormlens.errors import BadFilesError, SetAside
 from stormlens.kernels.jit import Array
+from stormlens.readers.opening import keeping_downloads
 from stormlens.runtime.batches import Batch, batch_size, tiles
+from stormlens.runtime.device import Device
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.inputs import Inputs, or_bad_files
 from stormlens.runtime.progress import Advance, log, progress
@@ -39,6 +44,10 @@ class WriteJob(ABC):
     def pending(self, offered: Array, stored: Array) -> Array:
         """Bits of the layers to write for each scene, from its source's row and its stored one."""
 
+    @abstractmethod
+    def repairs(self, offered: Array, stored: Array, lost: Array) -> Array:
+        """Bits of the layers to write, as they were, for scenes whose `lost` layers are damaged."""
+
     def lacking(self, offered: Array, stored: Array) -> Array:
         """The scenes that have something new, but not all that the job needs."""
         return np.zeros(len(offered), bool)
@@ -59,6 +68,11 @@ class Outcome:
     unchanged: int = 0
     """Scenes that were already up to date."""
     set_aside: tuple[SetAside, ...] = ()
+    """Bad files that no earlier run reported."""
+    repaired: int = 0
+    """Of the scenes written, those that were damaged."""
+    still_set_aside: int = 0
+    """Bad files that an earlier run reported."""
     pixels: dict[str, int] = field(default_factory=dict)
     """Tallies over the scenes written, with their size under "all"."""
     seconds: float = 0.0
@@ -66,6 +80,8 @@ class Outcome:
     def __str__(self) -> str:
         scenes = counted(self.written, "synthetic scene" if self.synthetic else "scene")
         parts = [f"{scenes} written to {self.store} in {self.seconds:.1f} s"]
+        if self.repaired:
+            parts.append(f"{self.repaired:,} of them repaired")
         if self.unchanged:
             parts.append(f"{self.unchanged:,} already up to date")
         if self.set_aside:
@@ -77,6 +93,7 @@ def update(engine: Engine, job: WriteJob, inputs: Inputs, store: Writer, setting
     """Write every pending scene. A batch that meets a bad file is planned again without it."""
     started, outcome = time.perf_counter(), Outcome(str(store.path), store.manifest.synthetic)
     while True:
+        review_losses(store)
         census = _survey(job, inputs, store, settings)
         known = len(inputs.set_aside)
         if census.pending:
@@ -86,9 +103,14 @@ def update(engine: Engine, job: WriteJob, inputs: Inputs, store: Writer, setting
         if len(inputs.set_aside) == known:
             break
     outcome.unchanged = max(census.offered - census.lacking - outcome.written, 0)
-    outcome.set_aside = tuple(inputs.set_aside.values())
+    outcome.set_aside = inputs.newly_set_aside()
+    outcome.still_set_aside = len(inputs.set_aside) - len(outcome.set_aside)
     outcome.seconds = time.perf_counter() - started
     inputs.report()
+    inputs.remember(store.storage)
+    if damaged := review_losses(store):
+        chunks = counted(damaged, "damaged chunk")
+        log.warning("%s left, which these sources cannot repair. See `stormlens check`.", chunks)
     if census.lacking:
         log.warning("%s left out: %s", counted(census.lacking, "scene"), job.why_left_out)
     log.info("%s", outcome)
@@ -105,17 +127,33 @@ def _survey(job: WriteJob, inputs: Inputs, store: Writer, settings: Run) -> _Cen
     """Count the scenes, and let the job refuse them, before anything is written."""
     layers, pending, lacking = [], 0, 0
     for scenes in inputs.slabs(store):
-        _, stored = stored_versions(_target_index(store, scenes, settings), scenes.rows["time"])
+        new, repaired, _, stored = _compare(job, scenes, _target_index(store, scenes, settings))
         layers.append(scenes.rows["layers"].copy())
-        pending += int(np.count_nonzero(job.pending(scenes.rows, stored)))
+        pending += int(np.count_nonzero(new | repaired))
         lacking += int(np.count_nonzero(job.lacking(scenes.rows, stored)))
     job.accept(np.concatenate(layers), inputs)
     return _Census(sum(map(len, layers)), pending, lacking)
 
 
-def _write_batch(job: WriteJob, task: tuple[Batch, Placement]) -> Array:
-    batch, placement = task
-    return placement.write(*job.compute(batch, placement), batch.tile)
+def _compare(job: WriteJob, scenes: Scenes, index: Index) -> tuple[Array, Array, Array, Array]:
+    """For each scene, bits of the new layers and of those to repair, and its slot and row."""
+    slots, stored = stored_versions(index, scenes.rows["time"])
+    new = job.pending(scenes.rows, stored).astype(np.uint16)
+    lost = index.lost_layers(slots) & stored["layers"] & ~new
+    repaired = job.repairs(scenes.rows, stored, lost) if lost.any() else lost
+    return new, repaired.astype(np.uint16), slots, stored
+
+
+def _write_tiles(
+    job: WriteJob, device: Device, task: tuple[Scenes, list[Window], Placement]
+) -> Array:
+    scenes, windows, placement = task
+    parts = []
+    with keeping_downloads() if windows[1:] else nullcontext():
+        for tile in windows:
+            batch = Batch(replace(scenes, rows=scenes.rows.copy()), tile, device)
+            parts.append(placement.write(*job.compute(batch, placement), tile))
+    return placement.joined(parts)
 
 
 class _SlabRun:
@@ -126,11 +164,12 @@ class _SlabRun:
     ) -> None:
         self.job, self.store, self.settings, self.outcome = job, store, settings, outcome
         self.index = _target_index(store, scenes, settings)
-        slots, stored = stored_versions(self.index, scenes.rows["time"])
-        written = job.pending(scenes.rows, stored).astype(np.uint16)
-        todo = written != 0
-        self.scenes = scenes.take(todo)
-        self.placement = Placement.plan(self.index, written[todo], slots[todo], stored[todo])
+        new, repaired, slots, stored = _compare(job, scenes, self.index)
+        todo = new | repaired != 0
+        self.scenes, self.repaired = scenes.take(todo), repaired[todo]
+        self.placement = Placement.plan(
+            self.index, new[todo], self.repaired, slots[todo], stored[todo]
+        )
         self.fresh = store.schema.blank_rows(len(self.scenes))
         self.finished: list[Array] = []
 
@@ -141,17 +180,18 @@ class _SlabRun:
         size = batch_size(shape, self.settings, engine.device, self.job.batch_factor)
         groups = self.placement.groups(size)
         windows = tiles(shape, self.settings.tile_size, self.index.sector.chunk[1:])
+        shares = [windows] if self.scenes.is_downloaded else [[tile] for tile in windows]
         tasks = (
-            (Batch(self.scenes.take(group), tile, engine.device), self.placement.take(group))
+            (self.scenes.take(group), share, self.placement.take(group))
             for group in groups
-            for tile in windows
+            for share in shares
         )
-        write = partial(or_bad_files, partial(_write_batch, self.job))
+        write = partial(or_bad_files, partial(_write_tiles, self.job, engine.device))
         committed = time.monotonic()
         with engine.map(write, tasks) as results:
             try:
                 for group in groups:
-                    if self._collect(group, [next(results) for _ in windows], inputs):
+                    if self._collect(group, [next(results) for _ in shares], inputs):
                         advance(len(group))
                     if time.monotonic() - committed > COMMIT_SECONDS:
                         self._commit()
@@ -167,9 +207,7 @@ class _SlabRun:
                 inputs.reject(part.files)
         if len(good) < len(parts):
             return False
-        for part in good[1:]:
-            self.placement.add_tile(good[0], part)
-        self.fresh[group] = good[0]
+        self.fresh[group] = self.placement.joined(good)
         self.finished.append(group)
         return True
 
@@ -182,6 +220,7 @@ class _SlabRun:
         rows = placement.final_rows(self.fresh[done])
         self.store.commit(self.index, placement.slots, rows)
         self.outcome.written += len(done)
+        self.outcome.repaired += int(np.count_nonzero(self.repaired[done]))
         sums = {name: rows[name].sum() for name in self.store.schema.tallies}
         sums["all_pixels"] = len(done) * self.scenes.shape[0] * self.scenes.shape[1]
         for name, total in sums.items():

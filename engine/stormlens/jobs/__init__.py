@@ -1,0 +1,1 @@
+"""Job files: lists of commands to run unattended."""

@@ -1,0 +1,66 @@
+"""How new a step's scenes and labels are. A feed that has stopped is not a success."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from stormlens.archive.schema import CONVECTION
+from stormlens.archive.store import Store, open_store
+from stormlens.jobs import steps
+from stormlens.jobs.times import in_words
+from stormlens.runtime.selection import time_window
+
+
+class Newest(NamedTuple):
+    """By sector, for those with any scene in the step's window."""
+
+    scenes: dict[str, datetime | None]
+    labels: dict[str, datetime | None]
+
+
+def newest(step: steps.Step) -> Newest:
+    match step:
+        case steps.WritingStep():
+            store = open_store(step.output)
+            labels = store if isinstance(step, steps.IngestMrms) else None
+        case steps.Verify():
+            from stormlens.overshoot.verify import label_store
+
+            store = open_store(step.store)
+            labels = label_store(store, step.labels)
+        case steps.Train():
+            store = labels = open_store(step.archive)
+        case steps.Check():
+            store, labels = open_store(step.store), None
+        case _:
+            return Newest({}, {})
+    scenes = _newest_with(store, step, 0xFFFF)
+    labelled = _newest_with(labels, step, CONVECTION.bit) if labels else None
+    return Newest(scenes, {} if labelled is None else {name: labelled.get(name) for name in scenes})
+
+
+def _newest_with(store: Store, step: steps.SceneStep, bits: int) -> dict[str, datetime | None]:
+    found: dict[str, datetime | None] = {}
+    for name, index in store.indexes.items():
+        if step.sector in (None, name):
+            slots = index.current(*time_window(step))
+            if len(slots := slots[index.column("layers")[slots] & bits != 0]):
+                found[name] = datetime.fromtimestamp(index.column("time")[slots[-1]] / 1000, UTC)
+    return found
+
+
+def complaint(step: steps.Step, found: Newest, now: datetime) -> str | None:
+    if not isinstance(step, steps.SceneStep) or not step.max_age:
+        return None
+    for what, times in (("scene", found.scenes), ("label", found.labels)):
+        ranked = sorted(times.items(), key=lambda pair: pair[1].timestamp() if pair[1] else 0)
+        # A sector may well move out of a box, so there any sector will do.
+        for sector, time in ranked[-1:] if step.bbox else ranked[:1]:
+            if time is None:
+                return f"{sector} has no {what} in the window. Check that feed."
+            if now - time > step.max_age:
+                return (
+                    f"the newest {what} of {sector}, {time:%Y-%m-%dT%H:%M:%SZ}, is "
+                    f"{in_words(now - time)} old, and max_age is {in_words(step.max_age)}. "
+                    "Check that feed."
+                )
+    return None

@@ -1,0 +1,132 @@
+"""Before any work: each step's inputs exist or will, and its output can be written."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from glob import has_magic
+from pathlib import Path
+
+from stormlens.archive.manifest import Kind
+from stormlens.archive.storage import Storage, local_path
+from stormlens.archive.store import KIND_NAMES, is_store, may_be_store, open_store, storage_at
+from stormlens.archive.writer import require_store_or_vacant
+from stormlens.errors import StormlensError, UsageError
+from stormlens.jobs import steps
+from stormlens.jobs.file import Job, JobStep
+
+MADE_BY: dict[type, Kind] = {
+    steps.IngestAbi: "archive",
+    steps.Features: "features",
+    steps.Detect: "detections",
+}
+OF_THE_DETECTOR = {"threshold", "max_zenith"}
+
+
+@contextmanager
+def naming(entry: JobStep) -> Iterator[None]:
+    try:
+        yield
+    except StormlensError as error:
+        raise type(error)(f"{entry.title}: {error}") from None
+
+
+class Preflight:
+    def __init__(self, job: Job) -> None:
+        self.outputs: list[Storage] = []
+        """The stores and folders to lock."""
+        self.steps: list[JobStep] = []
+        self._made: dict[str, str] = {}
+        for entry in job.steps:
+            with naming(entry):
+                self.steps.append(entry._replace(step=self._checked(entry)))
+
+    def _checked(self, entry: JobStep) -> steps.Step:
+        step = entry.step
+        self._require_model(step)
+        match step:
+            case steps.WritingStep():
+                self._require_sources(step.sources, isinstance(step, steps.Features | steps.Detect))
+                if isinstance(step, steps.IngestMrms):
+                    self._require_store(step.output, "archive", "detections")
+                else:
+                    self._make_store(step.output, MADE_BY[type(step)])
+                self.outputs.append(storage_at(step.output))
+            case steps.Train():
+                self._require_store(step.archive, "archive")
+                self._make(str(local_path(step.output)), "model")
+            case steps.Verify():
+                return self._checked_report(step, entry.inherited)
+            case steps.Check() | steps.Info():
+                self._require_store(step.store)
+            case steps.Bench():
+                self._require_sources(step.sources or [], True)
+                self._make(str(local_path(step.output)), "report")
+            case steps.Demo():
+                self._make(f"{local_path(step.folder)}/model.json", "model")
+                self._make(f"{step.folder}/archive.zarr", "archive")
+                self._make(f"{step.folder}/detections.zarr", "detections")
+        return step
+
+    def _checked_report(self, step: steps.Verify, inherited: frozenset[str]) -> steps.Verify:
+        from stormlens.overshoot.verify import refuse_detector_settings, require_replaceable
+
+        if self._require_store(step.store, "detections", "archive") == "detections":
+            given = step.model_fields_set - (inherited & OF_THE_DETECTOR)
+            step = steps.Verify.model_construct(**{name: getattr(step, name) for name in given})
+            refuse_detector_settings(step.store, step.model, step)
+        elif step.threshold and not step.model:
+            raise _threshold_without_model()
+        if step.labels:
+            self._require_store(step.labels, "archive", "detections")
+        require_replaceable(local_path(step.output))
+        self._make(step.output, "report")
+        self.outputs.append(storage_at(step.output))
+        return step
+
+    def _require_model(self, step: steps.Step) -> None:
+        if model := getattr(step, "model", None):
+            from stormlens.overshoot.model import load_model
+
+            if self._made.get(storage_at(model).identity) != "model":
+                load_model(model)
+        elif isinstance(step, steps.Detect) and step.threshold:
+            raise _threshold_without_model()
+
+    def _require_sources(self, sources: list[str], may_be_archive: bool) -> None:
+        for source in sources:
+            made = may_be_store(source) and storage_at(source).identity in self._made
+            if made or is_store(source):
+                if not may_be_archive or len(sources) > 1:
+                    raise UsageError(f"{source} is a store, where NOAA's files are needed.")
+                self._require_store(source, "archive")
+            elif "://" not in source and not has_magic(source) and not Path(source).exists():
+                raise UsageError(f"{source} does not exist, and no earlier step makes it.")
+
+    def _require_store(self, place: str, *kinds: Kind) -> str:
+        kind = self._made.get(storage_at(place).identity)
+        if kind is None:
+            return open_store(place, *kinds).manifest.kind
+        if kind not in (kinds or KIND_NAMES):
+            raise UsageError(f"An earlier step makes {place} as {kind}, which this cannot take.")
+        return kind
+
+    def _make_store(self, place: str, kind: Kind) -> None:
+        require_store_or_vacant(storage_at(place))
+        if is_store(place):
+            open_store(place, kind)
+        self._make(place, kind)
+
+    def _make(self, place: str, kind: str) -> None:
+        if self._made.setdefault(storage_at(place).identity, kind) != kind:
+            raise UsageError(f"An earlier step makes something else at {place}.")
+        if "://" not in place:
+            path = Path(place)
+            folder = next(folder for folder in (path, *path.parents) if folder.is_dir())
+            if not os.access(folder, os.W_OK):
+                raise UsageError(f"{folder} cannot be written to. Choose another output.")
+
+
+def _threshold_without_model() -> UsageError:
+    from stormlens.overshoot.detectors import NO_THRESHOLD
+
+    return UsageError(NO_THRESHOLD)

@@ -1,0 +1,186 @@
+"""What a job file can say. A step is a command's arguments and settings, under their own names."""
+
+import glob
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from stormlens import settings
+from stormlens.jobs.times import Duration, JobTime, Reach
+from stormlens.settings import Frozen
+
+MOST_STEPS = 1000
+
+
+def _beside_the_job(place: str, info: ValidationInfo) -> str:
+    """cron and Slurm start a job in a folder of their own choice."""
+    if not place.strip() or "\0" in place:
+        raise ValueError("give a path or a URL")
+    if "://" in place or not info.context:
+        return place
+    return str(Path(info.context["folder"], os.path.expanduser(place)))  # noqa: PTH111 (never raises)
+
+
+def _source_beside_the_job(place: str, info: ValidationInfo) -> str:
+    path, folder = _beside_the_job(place, info), str((info.context or {}).get("folder", ""))
+    if glob.has_magic(place) and path.startswith(folder) and not os.path.lexists(path):
+        return glob.escape(folder) + path.removeprefix(folder)
+    return path
+
+
+Place = Annotated[str, AfterValidator(_beside_the_job)]
+_Source = Annotated[str, AfterValidator(_source_beside_the_job)]
+Sources = Annotated[
+    list[_Source],
+    Field(min_length=1),
+    BeforeValidator(
+        lambda given: [given] if isinstance(given, str) else given,
+        json_schema_input_type=list[str] | str,
+    ),
+]
+
+
+class Step(Frozen):
+    command: str
+    arguments: ClassVar[tuple[str, ...]]
+    """The fields that are not settings, and so cannot be shared."""
+
+    @field_validator("scheduler", check_fields=False)
+    @classmethod
+    def _file_beside_the_job(cls, given: str | None, info: ValidationInfo) -> str | None:
+        return _beside_the_job(given, info) if given and ":" not in given else given
+
+    @property
+    def function(self) -> str:
+        return self.command.replace(" ", "_")
+
+    def keywords(self) -> dict[str, Any]:
+        """What the command's function is called with."""
+        names = self.model_fields_set - {"command", "last", "max_age"}
+        return {name: getattr(self, name) for name in type(self).model_fields if name in names}
+
+
+class SceneStep(Step, settings.Run):
+    start: JobTime | None = None
+    """First time to take, UTC: a date, a time, "3 days ago", "yesterday" or "today"."""
+    end: JobTime | None = None
+    """Time to stop before, written like start."""
+    last: Reach = None
+    """Instead of start: how far back from now, or from end, such as "3 days"; or "all"."""
+    max_age: Duration | None = None
+    """The job fails if the newest scene or label is older than this."""
+
+    @model_validator(mode="after")
+    def _has_one_start(self) -> Self:
+        if self.last and self.start:
+            raise ValueError("give either last or start")
+        return self
+
+    def at(self, now: datetime, replaying: bool) -> Self:
+        """With a fixed window. A replay must not see what came after its time."""
+        end = min(self.end or now, now) if replaying or self.last else self.end
+        start = end - self.last if end and self.last else self.start
+        if start and end and start >= end:
+            raise ValueError(f"start must come before now, {now:%Y-%m-%dT%H:%M:%SZ}")
+        window = {name: time for name, time in (("start", start), ("end", end)) if time}
+        return self.model_copy(update=window)
+
+
+class WritingStep(SceneStep):
+    sources: Sources
+    """Files, folders, globs or URLs; for features and detect, one archive instead."""
+    output: Place
+    arguments: ClassVar[tuple[str, ...]] = ("sources", "output")
+
+
+class IngestAbi(WritingStep, settings.Write):
+    command: Literal["ingest abi"]
+
+
+class IngestMrms(WritingStep, settings.IngestMrms):
+    command: Literal["ingest mrms"]
+
+
+class Features(WritingStep, settings.Write):
+    command: Literal["ot features"]
+
+
+class Detect(WritingStep, settings.Detect):
+    command: Literal["ot detect"]
+    model: Place | None = None
+    arguments = ("sources", "output", "model")
+
+
+class Train(SceneStep, settings.Train):
+    command: Literal["ot train"]
+    archive: Place
+    output: Place
+    arguments = ("archive", "output")
+
+
+class Verify(SceneStep, settings.Verify):
+    command: Literal["ot verify"]
+    store: Place
+    output: Place
+    labels: Place | None = None
+    model: Place | None = None
+    arguments = ("store", "output", "labels", "model")
+
+
+class Check(SceneStep):
+    command: Literal["check"]
+    store: Place
+    arguments = ("store",)
+
+
+class Info(Step):
+    command: Literal["info"]
+    store: Place
+    arguments = ("store",)
+
+
+class Demo(Step, settings.Compute):
+    command: Literal["demo"]
+    folder: Place
+    arguments = ("folder",)
+
+
+class Bench(SceneStep, settings.Bench):
+    command: Literal["bench"]
+    sources: Sources | None = None
+    output: Place
+    model: Place | None = None
+    arguments = ("sources", "output", "model")
+
+
+AnyStep = IngestAbi | IngestMrms | Features | Detect | Train | Verify | Check | Info | Demo | Bench
+STEPS: dict[str, type[Step]] = {
+    get_args(step.model_fields["command"].annotation)[0]: step for step in get_args(AnyStep)
+}
+SHARED = {
+    name: field
+    for step in STEPS.values()
+    for name, field in step.model_fields.items()
+    if name not in ("command", *step.arguments)
+}
+
+
+class Header(Frozen):
+    """What a job file says of the whole job, beside the settings that its steps share."""
+
+    name: Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100)] | None = None
+    """In records and metrics. Default: the file's name."""
+    records: Place = Field("runs", validate_default=True)
+    """The folder that gets a JSON record of each run."""
+    metrics: Place | None = None
+    """A Prometheus text file to write after each run."""
