@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint bench resolve schemas
+.PHONY: demo test lint bench scale resolve schemas
 
 demo: .venv/base
 	$(BIN)/stormlens demo demo
@@ -19,6 +19,9 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m bench.overshoot
+
+scale: .venv/dev
+	$(BIN)/python -m bench.scale
 
 resolve: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv

@@ -6,8 +6,6 @@ Usage: python -m bench.overshoot [--scenes 240] [--rounds 3] [--work DIR]
 import argparse
 import multiprocessing
 import os
-import subprocess
-import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +17,7 @@ from scores.categorical import BinaryContingencyManager
 
 import stormlens
 from bench import inputs, peer, peer_radar
-from bench.timing import HEADING, Row, in_turns, machine, seconds
+from bench.timing import HEADING, Row, in_turns, machine, peak_mib, python, require, seconds
 from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
 from stormlens.overshoot.count import CountScenes, count_slab
@@ -33,11 +31,6 @@ from tests.support.real import retimed_radar
 from tests.support.reference import contrast_by_scikit_image
 
 CORES = os.cpu_count()
-PEAK_MEMORY = """
-import re, sys, stormlens
-stormlens.ot_detect(sys.argv[1], sys.argv[2], sys.argv[3], end=sys.argv[4], workers=1)
-print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
-"""
 
 
 class Bench:
@@ -183,13 +176,10 @@ class Bench:
     def memory(self):
         for count in (len(self.pairs) // 10, len(self.pairs)):
             end = inputs.start_of(count).isoformat()
-            peak = python(
-                "-c", PEAK_MEMORY, self.files, self.work / f"peak-{count}", self.model, end
-            )
-            print(
-                f"peak memory of one worker and its client, {count} scenes: {int(peak) >> 10} MiB"
-            )
-            require(int(peak) < 2**20, "a worker took over 1 GiB")
+            detect = "ot", "detect", self.files, "--model", self.model, "--workers", 1
+            peak = peak_mib(*detect, "-o", self.work / f"peak-{count}", "--end", end)
+            print(f"peak memory of one worker and its client, {count} scenes: {peak} MiB")
+            require(peak < 1024, "a worker took over 1 GiB")
 
 
 def decode(scenes):
@@ -228,16 +218,6 @@ def agree(ours_path, peer_path, label):
     )
     require(assessed > 0.99 * size, "under 99% of the pixels were assessed")
     require(close > 0.99 * size and differing < 0.01 * detected, "the outputs disagree")
-
-
-def require(condition, message):
-    if not condition:
-        sys.exit(f"The comparison is not valid: {message}.")
-
-
-def python(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def main():

@@ -8,6 +8,8 @@ import xarray
 import zarr
 from scores.categorical import BinaryContingencyManager
 
+_neighbours = []
+
 
 def nearest_cells(latitude, longitude):
     """Worked out once for the sector, before the clock starts."""
@@ -16,10 +18,34 @@ def nearest_cells(latitude, longitude):
 
 
 def label(path, cells, output):
-    """One radar file labels two scenes."""
+    _save(_decoded(path)[cells], output)
+
+
+def resample(path, place, output):
+    """pyresample's tree is built once a process, as a sector seldom moves."""
+    if not _neighbours:
+        from pyresample import create_area_def, kd_tree
+        from pyresample.geometry import SwathDefinition
+
+        grid = create_area_def("mrms", 4326, shape=(3500, 7000), area_extent=(-130, 20, -60, 55))
+        scene = SwathDefinition(place[1], place[0])
+        found = kd_tree.get_neighbour_info(grid, scene, 2000, neighbours=1)
+        sample = kd_tree.get_sample_from_neighbour_info
+        _neighbours.append(
+            lambda flags: sample("nn", scene.shape, flags, *found[:3], fill_value=-1)
+        )
+    _save(_neighbours[0](_decoded(path)), output)
+
+
+def _decoded(path):
     handle = eccodes.codes_new_from_message(gzip.decompress(path.read_bytes()))
-    flags = eccodes.codes_get_values(handle)[cells]
+    flags = eccodes.codes_get_values(handle)
     eccodes.codes_release(handle)
+    return flags
+
+
+def _save(flags, output):
+    """One radar file labels two scenes."""
     labels = np.where(flags < 0, -1, np.isin(flags, (6, 7, 96))).astype(np.int8)
     zarr.save_array(output, np.stack([labels, labels]), mode="w")
 

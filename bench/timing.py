@@ -2,7 +2,10 @@
 
 import os
 import platform
+import re
 import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +25,31 @@ def in_turns(sides, rounds):
         for name, side in sides.items():
             times[name].append(seconds(lambda side=side, number=number: side(number)))
     return {name: statistics.median(values[1:]) for name, values in times.items()}
+
+
+def require(condition, message):
+    if not condition:
+        sys.exit(f"The comparison is not valid: {message}.")
+
+
+def python(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    require(not done.returncode, done.stderr)
+    return done.stdout
+
+
+def peak_mib_of(process):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1]) >> 10
+
+
+def peak_mib(*arguments):
+    """Of a stormlens command."""
+    script = (
+        "import sys; from stormlens import cli; from bench.timing import peak_mib_of\n"
+        "assert not cli.run(sys.argv[1:]); print(peak_mib_of('self'))"
+    )
+    return int(python("-c", script, *arguments))
 
 
 def machine():
@@ -55,6 +83,19 @@ class Row(NamedTuple):
         targets = [self.must and f"{self.must:g}x", self.aim and f"aim {self.aim}"]
         target = ", ".join(filter(None, targets)) + " NOT MET" * (not self.is_met)
         return f"{line}{number(self.peer)} {self.unit:<10}{self.ours / self.peer:>8,.2f}x  {target}"
+
+
+class Limit(NamedTuple):
+    what: str
+    value: float
+    unit: str
+    least: float = 0
+    most: float = float("inf")
+
+    def __str__(self):
+        target = f"at least {self.least:g}" if self.least else f"at most {self.most:g}"
+        missed = " NOT MET" * (not self.least <= self.value <= self.most)
+        return f"{self.what:<60}{self.value:>9,.2f} {self.unit:<4} {target}{missed}"
 
 
 HEADING = f"{'work':<52}{'stormlens':>11}{'peer':>11} {'':<10}{'ratio':>9}  target"
