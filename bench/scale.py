@@ -7,10 +7,12 @@ import argparse
 import multiprocessing
 import os
 import shutil
+import signal
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,7 @@ from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import CONVECTION
 from stormlens.benchmark.stand_ins import repeated_scenes
 from stormlens.overshoot.synthetic import write_synthetic
+from stormlens.runtime.cluster import most_workers
 from tests.support.noaa_files import random_counts, write_abi, write_radar
 from tests.support.processes import dask_cluster
 from tests.support.real import retimed_copy, retimed_radar
@@ -67,18 +70,17 @@ class Scale:
         shutil.rmtree(self.work / "out", ignore_errors=True)
         return self.work / "out"
 
+    def detect(self, source, count, _, **settings):
+        end = inputs.start_of(count)
+        stormlens.ot_detect(source, self.work / "out", self.model, end=end, **settings)
+
     def growth(self):
         """Whole commands, with a tenth of the scenes and with all."""
         ends = {count: inputs.start_of(count).isoformat() for count in (SCENES // 10, SCENES)}
 
-        def detect(source, end, **more):
-            stormlens.ot_detect(
-                source, self.work / f"out/{os.urandom(4).hex()}", self.model, end=end, **more
-            )
-
         for name, source in (("files", self.files), ("archive", self.archive)):
-            sides = {n: lambda _, end=end, s=source: detect(s, end) for n, end in ends.items()}
-            few, many = in_turns(sides, self.rounds).values()
+            sides = {count: partial(self.detect, source, count) for count in ends}
+            few, many = in_turns(sides, self.rounds, self.scratch).values()
             yield Limit(f"10x scenes from {name}, time", many / few, "x", most=11)
             command = "ot", "detect", source, "--model", self.model
             few, many = (
@@ -98,25 +100,18 @@ class Scale:
 
     def workers(self):
         """Each worker is a process with one thread."""
-        with (
-            tempfile.TemporaryDirectory() as first,
-            tempfile.TemporaryDirectory() as second,
-            dask_cluster(first, 1) as one,
-            dask_cluster(second, 2) as two,
-        ):
-            places = {"one": str(one.file), "two": str(two.file), "threads": None}
-            for name, source, count in (
-                ("archive", self.archive, SCENES),
-                ("files", self.files, 480),
-            ):
+        with tempfile.TemporaryDirectory() as folder, dask_cluster(folder, 2) as cluster:
 
-                def detect(number, place, source=source, count=count):
-                    output, end = self.work / f"out/{os.urandom(4).hex()}", inputs.start_of(count)
-                    stormlens.ot_detect(source, output, self.model, end=end, scheduler=place)
+            def detect(source, count, workers, number):
+                most_workers.set(workers)
+                for process in (cluster.scheduler, *cluster.workers):  # idle, they still use a core
+                    process.send_signal(signal.SIGCONT if workers else signal.SIGSTOP)
+                self.detect(source, count, number, scheduler=workers and str(cluster.file))
 
-                sides = {k: lambda n, place=v: detect(n, place) for k, v in places.items()}
-                took = in_turns(sides, self.rounds)
-                self.scratch()
+            for name, *scenes in (("archive", self.archive, SCENES), ("files", self.files, 480)):
+                places, count = {"one": 1, "two": 2, "threads": None}, scenes[1]
+                sides = {side: partial(detect, *scenes, n) for side, n in places.items()}
+                took = in_turns(sides, self.rounds, self.scratch)
                 label = f"two workers from {name}, {count / took['two']:.0f} scenes/s"
                 yield Limit(f"{label} / one", took["one"] / took["two"], "x", least=1.7)
                 yield Limit(f"{label} / threads", took["threads"] / took["two"], "x", least=0.8)

@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import h5py
 import numpy as np
@@ -56,22 +57,21 @@ def write_scenes(folder, shape, place, hour, count):
 
 def measure(work, model, pixels, rounds):
     """Each kind gets about so many pixels, and at least four scenes."""
-    kinds, sides, sizes = layouts(), {}, {}
+    kinds, sizes = layouts(), {}
     for name, (shape, place, hour) in kinds.items():
         count = min(max(pixels // (shape[0] * shape[1]), 4), 6000)
         write_scenes(work / name / "files", shape, place, hour, count)
         stormlens.ingest_abi(work / name / "files", work / name / "archive")
         sizes[name] = count * shape[0] * shape[1]
-        for source in ("archive", "files"):
+    for source in ("archive", "files"):
 
-            def detect(number, folder=work / name, source=source):
-                stormlens.ot_detect(folder / source, folder / f"{source}-{number}", model)
+        def detect(name, _, source=source):
+            stormlens.ot_detect(work / name / source, work / "out", model)
 
-            sides[name, source] = detect
-    took = in_turns(sides, rounds)
-    for (name, source), seconds in took.items():
-        if name != "mesoscale":
-            share = sizes[name] / seconds / (sizes["mesoscale"] / took["mesoscale", source])
+        sides = {name: partial(detect, name) for name in kinds}
+        took = in_turns(sides, rounds, partial(shutil.rmtree, work / "out", ignore_errors=True))
+        for name in list(kinds)[1:]:
+            share = sizes[name] / took[name] / (sizes["mesoscale"] / took["mesoscale"])
             least = 0.7 if kinds[name][1] else 0.5
             yield Limit(f"{name} from {source} / mesoscale, pixel rate", share, "x", least=least)
     for name in ("CONUS", "full disk"):
@@ -86,12 +86,11 @@ def measure(work, model, pixels, rounds):
 def require_seamless(folder, model):
     """Against the first scene as one single tile."""
     first = stormlens.open(folder / "archive")["time"].values[0] + np.timedelta64(1, "ms")
-    whole = {"end": str(first)[:23], "tile_size": FULL_DISK_SIDE, "workers": 1}
-    stormlens.ot_detect(folder / "archive", folder / "whole", model, **whole)
-    scenes = [
-        stormlens.open(folder / name)["probability"][0].values
-        for name in ("whole", "archive-0", "files-0")
-    ]
+    scenes = []
+    for source, tile_size in (("archive", FULL_DISK_SIDE), ("archive", 2048), ("files", 2048)):
+        tops, chosen = folder / f"{source}-{tile_size}", {"end": str(first)[:23]}
+        stormlens.ot_detect(folder / source, tops, model, tile_size=tile_size, **chosen)
+        scenes.append(stormlens.open(tops)["probability"].values)
     require(np.isfinite(scenes[0]).mean() > 0.5, "under half of a large scene was assessed")
     for scene in scenes[1:]:
         require(np.array_equal(scene, scenes[0], equal_nan=True), "tiles show their seams")

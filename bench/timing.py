@@ -18,11 +18,12 @@ def seconds(function):
     return time.perf_counter() - started
 
 
-def in_turns(sides, rounds):
+def in_turns(sides, rounds, tidy=lambda: None):
     """Median seconds of each side, after one untimed call. Sides take the round's number."""
     times = {name: [] for name in sides}
     for number in range(rounds + 1):
         for name, side in sides.items():
+            tidy()
             times[name].append(seconds(lambda side=side, number=number: side(number)))
     return {name: statistics.median(values[1:]) for name, values in times.items()}
 

@@ -96,21 +96,29 @@ class Engine:
         # On a cluster, a task costs a millisecond or two, and carries its own copy of the job.
         tasks = threads if self.readers else FEWEST_TASKS_A_THREAD * threads
         size = math.ceil(len(wave) / tasks) if self.address else 1
-        return {
-            f"stormlens-{uuid.uuid4().hex}": (
-                partial(_run_bundle, run, wave[start : start + size], self.readers),
-            )
-            for start in range(0, len(wave), size)
-        }
+        starts = range(0, len(wave), size)
+        bundles = (_Bundle(run, wave[start : start + size], self.readers) for start in starts)
+        return {bundle.key: (bundle,) for bundle in bundles}
+
+
+class _Bundle:
+    """A Dask task. Its key stands for it, or Dask would hash and print every array in it."""
+
+    def __init__(self, run: Callable[[Item], Any], items: list[Item], readers: int) -> None:
+        self.key = f"stormlens-{uuid.uuid4().hex}"
+        self._run, self._items, self._readers = run, items, readers
+
+    def __call__(self) -> list[Any]:
+        each = _reader_pool(self._readers).map if self._readers else map
+        return list(each(self._run, self._items))
+
+    def __dask_tokenize__(self) -> str:
+        return self.key
 
 
 @dataclass(frozen=True)
 class _Failure:
     error: Exception
-
-
-def _run_bundle(run: Callable[[Item], Result], items: list[Item], readers: int) -> list[Result]:
-    return list(_reader_pool(readers).map(run, items) if readers else map(run, items))
 
 
 @lru_cache(maxsize=1)
