@@ -73,6 +73,8 @@ def _hint(text: str, message: str) -> str:
         return " Save it with Unix or Windows line endings."
     if odd := re.search(r"[^\t\r\n -~]", re.sub(r'"[^"]*"|#.*', "", line)):
         return f" It has the character {odd[0]!a}; type plain quotes and spaces."
+    if "Invalid statement" in message:
+        return f" {line.strip()[:40]!r} is neither a key, a heading nor a # comment."
     if "\\" in line:
         return " Put a path with backslashes in single quotes."
     return " Text needs quotes." * ("Invalid value" in message or "Expected newline" in message)

@@ -114,7 +114,7 @@ def _recording(job: Job, now: datetime, started: datetime) -> Iterator[Record]:
         versions=versions(),
         steps=[_blank_record(entry.step) for entry in job.steps],
     )
-    name = re.sub(r"[^\w.-]", "_", job.name)[:50]
+    name = re.sub(r"[^\w-]", "_", job.name, flags=re.ASCII)[:100]
     stamp = f"{started:%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:4]}"
     path = local_path(job.header.records) / f"{name}-{stamp}.json"
 

@@ -178,7 +178,7 @@ SHARED = {
 class Header(Frozen):
     """What a job file says of the whole job, beside the settings that its steps share."""
 
-    name: Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100)] | None = None
+    name: str | None = Field(None, max_length=100)
     """In records and metrics. Default: the file's name."""
     records: Place = Field("runs", validate_default=True)
     """The folder that gets a JSON record of each run."""
