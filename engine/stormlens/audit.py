@@ -10,16 +10,18 @@ from stormlens.archive import metadata
 from stormlens.archive.damage import METADATA, REPAIR_ADVICE, Loss
 from stormlens.archive.describe import counted
 from stormlens.archive.index import Index
+from stormlens.archive.repair import drop_losses
 from stormlens.archive.scenes import StoredScenes
 from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store, open_store
+from stormlens.archive.writer import writing
 from stormlens.errors import DamagedStoreError, StormlensError
 from stormlens.overshoot.detect import stored_model
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log, progress
-from stormlens.runtime.selection import select_stored
-from stormlens.settings import Run, parse
+from stormlens.runtime.selection import chosen_scenes, select_stored
+from stormlens.settings import Check, parse
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,8 @@ class Checked:
 
 
 def check(store: PathLike, **settings: Any) -> Checked:
-    """Raises DamagedStoreError unless all is intact. Settings: `settings.Run`."""
-    chosen, opened = parse(Run, settings), open_store(store)
+    """Raises DamagedStoreError unless all is intact. Settings: `settings.Check`."""
+    chosen, opened = parse(Check, settings), open_store(store)
     faults = _Faults()
     faults.add(*_model_faults(opened))
     for index in opened.indexes.values():
@@ -51,6 +53,12 @@ def check(store: PathLike, **settings: Any) -> Checked:
         for count, found in results:
             faults.add(*found)
             advance(count)
+    if faults.count and chosen.drop:
+        with writing(store) as writer:
+            log.warning("Dropped the damaged layers of %s.", counted(drop_losses(writer), "scene"))
+        if not len(chosen_scenes(open_store(store), chosen)):
+            return Checked(opened.path, 0, 0)
+        return check(store, **settings | {"drop": False})
     if faults.count:
         raise faults.error(opened)
     log.info("%s is intact: %s checked", opened.path, counted(len(selected), "scene"))

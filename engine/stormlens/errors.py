@@ -38,6 +38,10 @@ class UsageError(StormlensError, ValueError):
     exit_code = 2
 
 
+class NoFilesError(UsageError):
+    """A source matches nothing. In a job, that is a feed that has stopped."""
+
+
 class StoreBusyError(StormlensError):
     """Another run is writing to the store."""
 
@@ -46,6 +50,9 @@ class StoreBusyError(StormlensError):
 
 class DamagedStoreError(StormlensError):
     """Something that a store recorded as written is lost or changed."""
+
+    scenes: tuple[str, str, tuple[int, ...]] | None = None
+    """The store, the sector and the times in milliseconds, where pixels are at fault."""
 
 
 @dataclass(frozen=True)

@@ -186,6 +186,11 @@ class Train(Label):
         return self
 
 
+class Check(Run):
+    drop: bool = False
+    """Give up the pixels that are damaged, which then count as missing."""
+
+
 class Bench(Run):
     seconds: float = Field(2.0, ge=0.01, le=3600)
     """About how long each measurement lasts."""

@@ -133,6 +133,30 @@ def test_detections_are_repaired_by_detecting_again(storms, tmp_path, array):
     assert loaded(tops).identical(loaded(storms.tops))
 
 
+def test_damage_beyond_repair_holds_up_no_other_scene_and_can_be_dropped(tmp_path, command):
+    archive, tops = made(tmp_path, chunk_scenes=1), tmp_path / "tops"
+    (archive / "G16-M1/infrared_counts/c.1.0.0").unlink()
+    assert command("ot", "detect", archive, "-o", tops)[0] == 1
+    assert loaded(tops)["time"].dt.minute.values.tolist() == [0, 2]
+    code, printed = command("check", archive, "--drop")
+    assert (code, "damaged layers of 1 scene" in printed) == (0, True)
+    assert loaded(archive)["temperature"].isnull().all(["y", "x"]).values.tolist() == [0, 1, 0]
+    assert command("ot", "detect", archive, "-o", tops)[0] == 0
+    assert stormlens.ingest_abi(tmp_path / "in", archive).written == 1
+
+    (tops / "G16-M1/detected/c.0.0.0").unlink()
+    assert stormlens.check(tops, drop=True).scenes == 0
+    assert not stormlens.info(tops).sectors
+    assert stormlens.ot_detect(archive, tops).written == 3
+
+
+def test_new_scenes_go_past_a_damaged_chunk_that_nobody_had_noticed(tmp_path, caplog):
+    archive = made(tmp_path)
+    flip_a_bit(chunks(archive, "visible_counts")[0])
+    assert stormlens.ingest_abi(write_scan(tmp_path, 9), archive).written == 1
+    assert "1 damaged chunk left. Scene G16-M1 2021-06-01T18:00:00Z" in caplog.text
+
+
 def test_a_restored_file_needs_no_source(tmp_path):
     archive = made(tmp_path, chunk_scenes=1)
     path = chunks(archive, "infrared_counts")[0]

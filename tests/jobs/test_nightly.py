@@ -208,6 +208,79 @@ def test_one_sector_does_not_hide_that_another_has_stopped(night, tmp_path):
     assert "newest scene of G16-M1" in night(2 * DAY).printed
 
 
+def test_channel_2_alone_stopping_fails_a_model(night, tmp_path):
+    write_abi(tmp_path / "in", 13, start=minutes(2 * DAY - 1))
+    write_radar(tmp_path / "radar", 6, minutes(2 * DAY - 2))
+    assert "step 2 (ot detect): the newest scene" in night(2 * DAY).printed
+
+
+def test_a_glob_that_no_longer_matches_is_a_stopped_feed(night, tmp_path):
+    (tmp_path / "job.toml").write_text(
+        (tmp_path / "job.toml").read_text().replace('"in"', '"in/*.h5"')
+    )
+    assert night(60).code == 1
+
+
+def test_a_replay_does_not_pass_for_a_recent_success(night, tmp_path):
+    night(60)
+    assert metrics(tmp_path)["last_success_timestamp_seconds", None] < minutes(70).timestamp()
+    (tmp_path / "job.prom").write_text((tmp_path / "job.prom").read_text()[:120])
+    assert night(60).code == 0
+
+
+def test_thinning_takes_the_same_scenes_in_every_step_and_on_every_night(night, tmp_path):
+    job = tmp_path / "job.toml"
+    job.write_text("every = 5\n" + job.read_text().replace("30 hours", "9 days"))
+    write_abi(tmp_path / "in", 13, start=minutes(20))
+    night(60)
+    for minute in (1, 3, 21):
+        write_scan(tmp_path / "in", minute)
+    write_radar(tmp_path / "radar", 6, minutes(21))
+    night(61)
+    assert "18:21:00" in (tmp_path / "report/by_scene.csv").read_text()
+    assert night(3 * DAY + 2).scenes == [0, 0, 0, 0]
+
+
+def test_damaged_labels_do_not_block_a_reissue(night, tmp_path):
+    night(60)
+    (tmp_path / "archive/G16-M1/convection/c.0.0.0").unlink()
+    write_scan(tmp_path / "in", 0, seed=5, issued_after_s=999)
+    assert night(61).scenes[:3] == [1, 1, 1]
+    assert stormlens.check(tmp_path / "archive").scenes == 2
+
+
+def test_a_new_release_tries_every_commands_bad_files_again(night, tmp_path, monkeypatch):
+    write_radar(tmp_path / "radar", 6, minutes(10)).write_bytes(b"no")
+    assert night(60).code == 3
+    monkeypatch.setattr("stormlens.archive.bad_files.__version__", "9")
+    opened, real = [], opening._open
+    monkeypatch.setattr(opening, "_open", lambda url, stack: opened.append(url) or real(url, stack))
+    assert (night(61).code, night(62).code, len(opened)) == (0, 0, 1)
+
+
+def test_a_late_scene_does_not_replace_the_model_of_existing_detections(storms, tmp_path, command):
+    text = (
+        f'[[steps]]\ncommand = "ot train"\narchive = "{storms.archive}"\noutput = "m.json"\n'
+        "sample_size = 3000\nbags = 1\n"
+        f'[[steps]]\ncommand = "ot detect"\nsources = "{storms.archive}"\nmodel = "m.json"\n'
+        'output = "tops"\n'
+    )
+    (job := tmp_path / "job.toml").write_text(text)
+    stormlens.run(job, now="2024-05-30")
+    assert stormlens.run(job).steps[1].scenes == 2
+    before = snapshot(tmp_path / "tops"), (tmp_path / "m.json").read_bytes()
+    for changed in (text.replace("3000", "4000"), text + "max_zenith = 70"):
+        job.write_text(changed)
+        code, printed = command("run", job)
+        assert (code, printed.count("\n")) == (2, 1)
+    assert (snapshot(tmp_path / "tops"), (tmp_path / "m.json").read_bytes()) == before
+
+
+def test_a_users_folder_is_not_taken_for_another_radar_product(night, tmp_path):
+    write_radar(tmp_path / "radar/case_06.01", 6, minutes(10))
+    assert night(60).scenes[2] == 2
+
+
 def test_a_job_whose_later_store_is_held_exits_75_before_its_first_step(night, tmp_path):
     night(5)
     with writing(tmp_path / "tops"):

@@ -50,7 +50,7 @@ def test_multi_year_as_slurm_would_run_it(jobs, s3, tmp_path):
     ):
         (tools / name).write_text(f"#!/bin/sh\nexec {line}\n")
         (tools / name).chmod(0o755)
-    settings = {"SLURM_JOB_ID": "1", "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"}
+    settings = {"SLURM_JOB_ID": "1"}
     subprocess.run(
         ["bash", "jobs/multi-year.sbatch"],
         cwd=tmp_path,

@@ -9,7 +9,10 @@ from stormlens.errors import DamagedStoreError, StormlensError
 
 FOLDER = f"{NOTES}/damaged"
 METADATA = "metadata"  # in place of an array's name, for all of a sector's zarr.json files
-REPAIR_ADVICE = "To repair it, run the command that wrote it again, with the same sources."
+REPAIR_ADVICE = (
+    "To repair it, run the command that wrote it again, with sources and a window that hold it; "
+    "if they are gone, `stormlens check --drop`."
+)
 
 
 class Loss(NamedTuple):

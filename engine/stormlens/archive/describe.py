@@ -59,7 +59,11 @@ def counted(number: int, noun: str) -> str:
 def info(store: PathLike) -> Info:
     """Describe a store: its settings, and each sector's scenes, times and layers."""
     opened = open_store(store)
-    sectors = {name: _sector_info(opened, name) for name in opened.indexes}
+    sectors = {
+        name: _sector_info(opened, name)
+        for name, index in opened.indexes.items()
+        if len(index.current())
+    }
     bad_files, _ = remembered_files(opened.storage)
     return Info(opened.path, opened.manifest, sectors, tuple(bad_files.values()))
 

@@ -21,13 +21,15 @@ from stormlens.kernels.jit import Array
 NO_SLOT = -1
 
 
-def stored_versions(index: Index, times: Array) -> tuple[Array, Array]:
+def stored_versions(
+    index: Index, times: Array, names: list[str] | None = None
+) -> tuple[Array, Array]:
     """The slot and row that each of these scenes has now; NO_SLOT and a blank row if it is new."""
     current = index.current(int(times.min()), int(times.max()) + 1)
     found, places = find(index.column("time")[current], times)
     slots, rows = np.full(len(times), NO_SLOT), index.sector.schema.blank_rows(len(times))
     slots[found] = current[places]
-    rows[found] = index.rows(slots[found])
+    rows[found] = index.rows(slots[found], names)
     return slots, rows
 
 
@@ -65,6 +67,8 @@ class Placement:
         moving = (previous_slots == NO_SLOT) | (previous["layers"] & new != 0)
         renewed = _renewed(index, written, repaired * ~moving, previous_slots)
         moving |= written & index.lost_layers(previous_slots) & ~renewed != 0
+        # A lost layer cannot move along. Its own command then finds it missing, and writes it.
+        previous["layers"][moving] &= ~(index.lost_layers(previous_slots) & ~written)[moving]
         count = int(moving.sum())
         beyond = np.arange(count + per_chunk) + index.length
         free = np.append(np.flatnonzero(layers == 0), beyond)

@@ -6,16 +6,20 @@ import numpy as np
 
 from stormlens.archive.damage import METADATA, Loss, noted_losses
 from stormlens.archive.index import Index
+from stormlens.archive.schema import DETECTIONS, PROBABILITY
 from stormlens.archive.writer import Writer
+from stormlens.errors import StormlensError
 from stormlens.kernels.jit import Array
 
+TOGETHER = DETECTIONS.bit | PROBABILITY.bit
 
-def review_losses(store: Writer) -> int:
-    """Tell each index which chunks are still damaged, drop the other notes, and count the rest."""
+
+def review_losses(store: Writer) -> list[StormlensError]:
+    """Tell each index which chunks are still damaged, name those, and drop the other notes."""
     by_sector: dict[str, list[Loss]] = defaultdict(list)
     for loss in noted_losses(store.storage):
         by_sector[loss.sector].append(loss)
-    left = 0
+    left: list[StormlensError] = []
     for name, index in store.indexes.items():
         index.lost.clear()
         current = np.sort(index.current()) if by_sector[name] else np.empty(0, int)
@@ -24,21 +28,35 @@ def review_losses(store: Writer) -> int:
                 store.save_sector(index.sector)
             elif loss.array in store.schema.columns:
                 index.check_page(loss.array, loss.number)
-            elif loss.array in store.schema.variables and _is_still_lost(index, current, loss):
+            elif loss.array in store.schema.variables and (found := _damage(index, current, loss)):
                 layer, _ = store.schema.variables[loss.array]
                 index.lost[loss.number] = index.lost.get(loss.number, 0) | layer.bit
-                left += 1
+                left += found
                 continue
             store.storage.delete([loss.key])
     return left
 
 
-def _is_still_lost(index: Index, current: Array, loss: Loss) -> bool:
+def drop_losses(store: Writer) -> int:
+    """Give up each damaged layer, and return of how many scenes. It then counts as missing."""
+    review_losses(store)
+    dropped = 0
+    for index in store.indexes.values():
+        slots = index.current()
+        lost = index.lost_layers(slots) & index.column("layers")[slots]
+        lost[lost & TOGETHER != 0] |= TOGETHER
+        store.hide(index, slots[lost != 0], lost[lost != 0])
+        dropped += int(np.count_nonzero(lost))
+    review_losses(store)
+    return dropped
+
+
+def _damage(index: Index, current: Array, loss: Loss) -> list[StormlensError]:
     sector = index.sector
     layer, variable = sector.schema.variables[loss.array]
     slots = sector.in_chunk(current, loss.number)
     rows = index.rows(slots)
     if layer.within(rows).any():
-        return bool(sector.damage(loss.array, slots, rows))
+        return sector.damage(loss.array, slots, rows)
     sector.blank(variable, loss.number)  # no scene needs it, but plain Zarr readers would trip
-    return False
+    return []

@@ -171,7 +171,10 @@ class Sector:
         what = f"Scene {self.name} {first}"
         if len(times) > 1:
             what += f" (and {len(times) - 1:,} more, up to {last})"
-        return Loss(self.name, name, number).error(self.storage, what, cause)
+        error = Loss(self.name, name, number).error(self.storage, what, cause)
+        if isinstance(error, DamagedStoreError):
+            error.scenes = self.storage.root, self.name, tuple(times.tolist())
+        return error
 
     def _read_cell(
         self,

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
+
 from stormlens.archive import metadata
 from stormlens.archive.holding import holding
 from stormlens.archive.index import Index
@@ -62,11 +64,14 @@ class Writer(Store):
         for index in self.indexes.values():
             slots = index.current()
             slots = slots[index.column("layers")[slots] & layer.bit != 0]
-            if len(slots):
-                rows = index.rows(slots)
-                rows["layers"] -= layer.bit
-                rows["revision"] += 1
-                index.write(slots, rows)
+            self.hide(index, slots, np.uint16(layer.bit))
+
+    def hide(self, index: Index, slots: Array, bits: Array | np.uint16) -> None:
+        if len(slots):
+            rows = index.rows(slots)
+            rows["layers"] &= ~bits
+            rows["revision"] += 1
+            index.write(slots, rows)
 
     def save_sector(self, sector: Sector) -> None:
         nodes, name = metadata.sector_nodes(sector, self.manifest), metadata.DOCUMENT_NAME
@@ -104,7 +109,7 @@ def writing(
         new = wanted if not storage.has(metadata.DOCUMENT_NAME) else None
         writer = Writer(storage, new or read_manifest(storage))
         if wanted:
-            _require_same(storage.root, writer.manifest, wanted)
+            require_same(storage.root, writer.manifest, wanted)
         try:
             if new:
                 writer.save()
@@ -133,7 +138,7 @@ def empty(storage: Storage) -> None:
     storage.delete([*(name for name in storage.names("") if name not in kept), kept[-1]])
 
 
-def _require_same(root: str, stored: Manifest, wanted: Manifest) -> None:
+def require_same(root: str, stored: Manifest, wanted: Manifest) -> None:
     if stored.kind != wanted.kind:
         raise UsageError(f"{root} is {KIND_NAMES[stored.kind]}. Choose another output.")
     differences = describe_differences(

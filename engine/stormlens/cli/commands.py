@@ -60,7 +60,7 @@ def info(store: str) -> None:
 
 @root.command()
 @click.argument("store")
-@flags_of(settings.Run)
+@flags_of(settings.Check)
 def check(**arguments: Any) -> int:
     """Read a whole store, and name what is lost or damaged.
 

@@ -25,6 +25,8 @@ class JobStep(NamedTuple):
     title: str
     inherited: frozenset[str]
     """The settings that came from the top of the file."""
+    excuse: str = ""
+    """Why it need not run."""
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,8 @@ class _Reader:
         step = self._validated(kind, taken | own, number, own)
         if isinstance(step, SceneStep):
             try:
-                step = step.at(self.now, self.replaying)
+                ago = str((taken | own).get("start")).strip().lower().endswith("ago")
+                step = step.at(self.now, self.replaying, moving=ago or bool(step.last))
             except ValueError as error:
                 raise self._mistake(number * ("start" in own), "start", f"{error}.") from None
         return JobStep(step, f"step {number} ({step.command})", frozenset(taken))

@@ -1,13 +1,17 @@
 """How new a step's scenes and labels are. A feed that has stopped is not a success."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from stormlens.archive.schema import CONVECTION
+import numpy as np
+
+from stormlens.archive.schema import CONVECTION, NO_TIME
 from stormlens.archive.store import Store, open_store
 from stormlens.jobs import steps
 from stormlens.jobs.times import in_words
-from stormlens.runtime.selection import time_window
+from stormlens.kernels.jit import Array
+from stormlens.runtime.selection import SLAB_SCENES, time_window
 
 
 class Newest(NamedTuple):
@@ -33,18 +37,29 @@ def newest(step: steps.Step) -> Newest:
             store, labels = open_store(step.store), None
         case _:
             return Newest({}, {})
-    scenes = _newest_with(store, step, 0xFFFF)
-    labelled = _newest_with(labels, step, CONVECTION.bit) if labels else None
+    by_day = isinstance(step, steps.Features) or (isinstance(step, steps.Detect) and step.model)
+    scenes = _newest(store, step, _has_visible if by_day else lambda rows: rows["layers"] != 0)
+    labelled = _newest(labels, step, CONVECTION.within) if labels else None
     return Newest(scenes, {} if labelled is None else {name: labelled.get(name) for name in scenes})
 
 
-def _newest_with(store: Store, step: steps.SceneStep, bits: int) -> dict[str, datetime | None]:
+def _has_visible(rows: Array) -> Array:
+    """Without channel 2, a model assesses nothing."""
+    return np.asarray(rows["visible_issued"] != NO_TIME)
+
+
+def _newest(
+    store: Store, step: steps.SceneStep, counts: Callable[[Array], Array]
+) -> dict[str, datetime | None]:
     found: dict[str, datetime | None] = {}
     for name, index in store.indexes.items():
-        if step.sector in (None, name):
-            slots = index.current(*time_window(step))
-            if len(slots := slots[index.column("layers")[slots] & bits != 0]):
-                found[name] = datetime.fromtimestamp(index.column("time")[slots[-1]] / 1000, UTC)
+        if step.sector in (None, name) and len(slots := index.current(*time_window(step))):
+            found[name] = None
+            for stop in range(len(slots), 0, -SLAB_SCENES):
+                rows = index.rows(slots[max(stop - SLAB_SCENES, 0) : stop])
+                if len(times := rows["time"][counts(rows)]):
+                    found[name] = datetime.fromtimestamp(times[-1] / 1000, UTC)
+                    break
     return found
 
 
@@ -56,7 +71,7 @@ def complaint(step: steps.Step, found: Newest, now: datetime) -> str | None:
         # A sector may well move out of a box, so there any sector will do.
         for sector, time in ranked[-1:] if step.bbox else ranked[:1]:
             if time is None:
-                return f"{sector} has no {what} in the window. Check that feed."
+                return f"{sector} has no usable {what} in the window. Check that feed."
             if now - time > step.max_age:
                 return (
                     f"the newest {what} of {sector}, {time:%Y-%m-%dT%H:%M:%SZ}, is "

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stormlens.archive.disk import replace_files
-from stormlens.errors import DONE, SOME_SET_ASIDE, UsageError, printable
+from stormlens.errors import DONE, SOME_SET_ASIDE, StoreBusyError, UsageError, printable
 from stormlens.jobs.record import Record
 
 LAST_SUCCESS = "last_success_timestamp_seconds"
@@ -31,14 +31,18 @@ def last_success(path: Path) -> float:
     """From the file that this run will replace, which must not be someone else's."""
     if not path.exists() or (path.is_file() and not path.stat().st_size):
         return 0.0
-    with suppress(ValueError, IsADirectoryError), path.open(encoding="utf-8") as lines:
-        for family in text_string_to_metric_families(lines.read(1 << 24)):
+    if not path.is_file() or not (text := path.read_bytes()).startswith(b"# HELP stormlens_"):
+        raise UsageError(f"{path} exists and holds no stormlens metrics. Choose another file.")
+    with suppress(ValueError):
+        for family in text_string_to_metric_families(text.decode()):
             if family.name == f"stormlens_{LAST_SUCCESS}" and family.samples:
                 return float(family.samples[0].value)
-    raise UsageError(f"{path} exists and holds no stormlens metrics. Choose another file.")
+    return 0.0
 
 
 def write_metrics(path: Path, record: Record, succeeded_before: float) -> None:
+    if record.exit_code == StoreBusyError.exit_code:
+        return  # the run that holds the store speaks for the job
     registry, gauges = CollectorRegistry(), dict[str, Gauge]()
     for name, labels, value in _samples(record, succeeded_before):
         # Prometheus keeps the label `job` for itself.
@@ -50,10 +54,10 @@ def write_metrics(path: Path, record: Record, succeeded_before: float) -> None:
 
 
 def _samples(record: Record, succeeded: float) -> Iterator[tuple[str, dict[str, str], float]]:
-    ended = record.started.timestamp() + record.seconds
+    ended = record.now.timestamp() + record.seconds  # so that a replay never passes for tonight
     yield "exit_code", {}, record.exit_code or 0
     yield "last_run_timestamp_seconds", {}, ended
-    yield LAST_SUCCESS, {}, ended if record.exit_code in (DONE, SOME_SET_ASIDE) else succeeded
+    yield LAST_SUCCESS, {}, max(succeeded, ended * (record.exit_code in (DONE, SOME_SET_ASIDE)))
     yield "duration_seconds", {}, record.seconds
     for number, step in enumerate(record.steps, 1):
         if step.status != "done":

@@ -9,8 +9,8 @@ from pathlib import Path
 from stormlens.archive.manifest import Kind
 from stormlens.archive.storage import Storage, local_path
 from stormlens.archive.store import KIND_NAMES, is_store, may_be_store, open_store, storage_at
-from stormlens.archive.writer import require_store_or_vacant
-from stormlens.errors import StormlensError, UsageError
+from stormlens.archive.writer import require_same, require_store_or_vacant
+from stormlens.errors import NoFilesError, StormlensError, UsageError
 from stormlens.jobs import steps
 from stormlens.jobs.file import Job, JobStep
 
@@ -27,7 +27,8 @@ def naming(entry: JobStep) -> Iterator[None]:
     try:
         yield
     except StormlensError as error:
-        raise type(error)(f"{entry.title}: {error}") from None
+        kind = StormlensError if isinstance(error, NoFilesError) else type(error)
+        raise kind(f"{entry.title}: {error}") from None
 
 
 class Preflight:
@@ -39,6 +40,42 @@ class Preflight:
         for entry in job.steps:
             with naming(entry):
                 self.steps.append(entry._replace(step=self._checked(entry)))
+                self._require_same_settings(entry.step)
+
+    def _require_same_settings(self, step: steps.Step) -> None:
+        if not isinstance(step, steps.Features | steps.Detect) or not is_store(step.output):
+            return
+        from stormlens.overshoot.derive import recorded_with_box
+        from stormlens.overshoot.detectors import choose_method
+
+        stored = open_store(step.output).manifest
+        recorded = stored.settings
+        if isinstance(step, steps.Detect):
+            if step.model and not Path(step.model).exists():
+                return
+            recorded = choose_method(step.model, step).recorded
+        wanted = stored.model_copy(update={"settings": recorded_with_box(recorded, step.bbox)})
+        require_same(step.output, stored, wanted)
+        if isinstance(step, steps.Detect) and step.model:
+            self._keep_model(step.model, step.output)
+
+    def _keep_model(self, model: str, detections: str) -> None:
+        """One late scene would else give a new model, which those detections must refuse."""
+        from stormlens.overshoot.train import has_settings
+
+        for number, entry in enumerate(self.steps):
+            step = entry.step
+            if (
+                isinstance(step, steps.Train)
+                and Path(step.output).resolve() == Path(model).resolve()
+            ):
+                if not has_settings(model, step):
+                    raise UsageError(
+                        f"{detections} was made with {model}, which {entry.title} would replace "
+                        "with other settings. Choose other outputs."
+                    )
+                excuse = f"{model} is kept, as {detections} was made with it."
+                self.steps[number] = entry._replace(excuse=excuse)
 
     def _checked(self, entry: JobStep) -> steps.Step:
         step = entry.step

@@ -14,7 +14,7 @@ import stormlens
 from stormlens.archive.disk import replace_files
 from stormlens.archive.holding import reserving
 from stormlens.archive.storage import PathLike, local_path
-from stormlens.errors import DONE, SOME_SET_ASIDE, StormlensError, explain
+from stormlens.errors import DONE, SOME_SET_ASIDE, StormlensError, UsageError, explain
 from stormlens.jobs import freshness, steps
 from stormlens.jobs.file import Job, JobStep, read_job
 from stormlens.jobs.plan import Plan, plan
@@ -56,6 +56,10 @@ def _run_step(entry: JobStep, record: StepRecord, now: datetime, gpus: str | Non
     """Returns what is wrong with the age of its scenes, if anything."""
     step, keywords, started = entry.step, entry.step.keywords(), time.perf_counter()
     log.info("%s", entry.title)
+    if entry.excuse:
+        log.info("%s", entry.excuse)
+        record.status = "done"
+        return None
     record.status = "unfinished"
     with naming(entry):
         try:
@@ -117,6 +121,8 @@ def _recording(job: Job, now: datetime, started: datetime) -> Iterator[Record]:
     name = re.sub(r"[^\w-]", "_", job.name, flags=re.ASCII)[:100]
     stamp = f"{started:%Y%m%dT%H%M%S.%f}Z-{uuid.uuid4().hex[:4]}"
     path = local_path(job.header.records) / f"{name}-{stamp}.json"
+    if path.parent.is_file():
+        raise UsageError(f"{path.parent} is a file, and records needs a folder.")
 
     def save() -> None:
         replace_files({path: json.dumps(record.public(), indent=1).encode() + b"\n"})

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -20,6 +20,7 @@ from stormlens.jobs.times import Duration, JobTime, Reach
 from stormlens.settings import Frozen
 
 MOST_STEPS = 1000
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def _beside_the_job(place: str, info: ValidationInfo) -> str:
@@ -86,10 +87,12 @@ class SceneStep(Step, settings.Run):
             raise ValueError("give either last or start")
         return self
 
-    def at(self, now: datetime, replaying: bool) -> Self:
+    def at(self, now: datetime, replaying: bool, moving: bool) -> Self:
         """With a fixed window. A replay must not see what came after its time."""
         end = min(self.end or now, now) if replaying or self.last else self.end
         start = end - self.last if end and self.last else self.start
+        if start and self.every and moving:  # else a new scene would lead its first period each run
+            start -= (start - EPOCH) % timedelta(minutes=self.every)
         if start and end and start >= end:
             raise ValueError(f"start must come before now, {now:%Y-%m-%dT%H:%M:%SZ}")
         window = {name: time for name, time in (("start", start), ("end", end)) if time}
@@ -137,7 +140,7 @@ class Verify(SceneStep, settings.Verify):
     arguments = ("store", "output", "labels", "model")
 
 
-class Check(SceneStep):
+class Check(SceneStep, settings.Check):
     command: Literal["check"]
     store: Place
     arguments = ("store",)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 NEEDED = VISIBLE.bit | INFRARED.bit | CONVECTION.bit
 FEWEST_OF_A_CLASS = 20
 HOW_NOT_WHAT = {*Compute.model_fields, "batch_scenes", "tile_size"}
+WINDOW = {"start", "end"}
 
 
 def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
@@ -88,9 +89,18 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
     return model
 
 
+def has_settings(model: PathLike, settings: Train) -> bool:
+    """Whether a model was fitted with these, on whatever window."""
+    training = load_model(model).training
+    given = settings.model_dump(
+        mode="json", include=set(Train.model_fields) - HOW_NOT_WHAT - WINDOW
+    )
+    return bool(training and all(training.settings.get(k) == v for k, v in given.items()))
+
+
 def _inputs_hash(scenes: Selection, recorded: dict[str, Any]) -> str:
     """Without the checksums, which differ with the chunks, or the window, which may be moving."""
-    settings = {name: value for name, value in recorded.items() if name not in ("start", "end")}
+    settings = {name: value for name, value in recorded.items() if name not in WINDOW}
     total = hashlib.sha256(digest(settings, __version__).encode())
     for index, slots in scenes.sectors:
         total.update(index.sector.name.encode())

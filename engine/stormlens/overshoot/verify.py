@@ -65,7 +65,8 @@ def ot_verify(
     judged = open_store(store, "detections", "archive")
     truth = label_store(judged, labels)
     require_replaceable(folder)
-    selected, synthetic = select_stored(judged, chosen), judged.manifest.synthetic
+    selected = select_stored(judged, chosen, None if judged.manifest.kind == "archive" else truth)
+    synthetic = judged.manifest.synthetic
     if judged.manifest.kind == "archive":
         method = choose_method(model, chosen)
         method.detector.accept(selected.column("layers"), FixedInputs(selected))

@@ -77,9 +77,9 @@ class WantedRadar(Wanted):
     def admits(self, folder: str) -> bool:
         if not (parts := RADAR_FOLDER.search(folder)):
             return True
-        if parts["day"]:
-            return parts["day"] in self.days
-        return not parts["product"][0].isalpha() or parts["product"].endswith(self.product)
+        if parts["product"].endswith(self.product):
+            return not parts["day"] or parts["day"] in self.days
+        return not folder.endswith(f"/CONUS{parts[0]}")
 
     def shortcuts(self, folder: str) -> list[str] | None:
         parts = RADAR_FOLDER.search(folder)

@@ -11,7 +11,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from stormlens.archive import s3
 from stormlens.archive.storage import PathLike
-from stormlens.errors import UsageError
+from stormlens.errors import NoFilesError, UsageError
 from stormlens.readers import s3_search
 from stormlens.readers.noaa_folders import Wanted
 
@@ -67,7 +67,8 @@ def _expand(source: str, wanted: Wanted) -> Iterator[Found]:
     local = isinstance(system, LocalFileSystem)
     matches = system.glob(path) if has_magic(path) and not system.exists(path) else [path]
     if not matches or (matches == [path] and not system.exists(path)):
-        raise UsageError(f"{source} {'matches no file' if has_magic(path) else 'does not exist'}.")
+        fault = "matches no file" if has_magic(path) else "does not exist"
+        raise NoFilesError(f"{source} {fault}.")
     for match in matches:
         is_folder = system.isdir(match)
         files = (_walk(match, wanted) if local else system.find(match)) if is_folder else [match]

@@ -48,10 +48,16 @@ class Inputs(ABC):
 
     def newly_set_aside(self) -> tuple[SetAside, ...]:
         files = map(as_remembered, self.set_aside.values())
-        return tuple(file for file in files if self._known.get(file.url) != file)
+        return tuple(
+            file
+            for file in files
+            if self._known.get(file.url) not in (file, replace(file, version=""))
+        )
 
     def remember(self, target: Storage) -> None:
         files = {url: file for url, file in self._known.items() if url not in self._tried_again}
+        if not self._trusted:  # another command's files still await this release's verdict
+            files = {url: replace(file, version="") for url, file in files.items()}
         files |= {file.url: file for file in map(as_remembered, self.set_aside.values())}
         if files != self._known or not self._trusted:
             remember_files(target, files.values())

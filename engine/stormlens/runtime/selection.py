@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from stormlens.archive.index import Index
+from stormlens.archive.placement import stored_versions
 from stormlens.archive.scenes import StoredScenes, stored_scenes
 from stormlens.archive.schema import END_OF_TIME, INFRARED, NO_TIME, VISIBLE, positions
 from stormlens.archive.store import Store
@@ -79,10 +80,14 @@ class Selection:
     def pixels(self) -> int:
         return sum(len(slots) * Window.whole(i.sector.shape).size for i, slots in self.sectors)
 
-    def thinned(self, settings: Run) -> "Selection":
+    def thinned(self, settings: Run, like: Store | None = None) -> "Selection":
+        """With `like`, ranked by the bands in that store, so that both take the same scenes."""
         kept = []
         for index, slots in self.sectors:
             times, layers = (index.column(name)[slots] for name in ("time", "layers"))
+            if like and settings.every and len(slots) and index.sector.name in like.indexes:
+                _, theirs = stored_versions(like.index(index.sector.name), times, ["layers"])
+                layers = theirs["layers"]
             kept.append((index, slots[best_of_each_period(times, layers, settings)]))
         return Selection(kept)
 
@@ -97,7 +102,7 @@ def chosen_scenes(store: Store, settings: Run) -> Selection:
     return chosen.where(partial(_overlapping, settings.bbox)) if settings.bbox else chosen
 
 
-def select_stored(store: Store, settings: Run) -> Selection:
+def select_stored(store: Store, settings: Run, like: Store | None = None) -> Selection:
     """The scenes that the settings choose; an error if there are none."""
     if settings.sector:
         store.index(settings.sector)  # names the sectors that there are
@@ -106,7 +111,7 @@ def select_stored(store: Store, settings: Run) -> Selection:
             f"{store.path} holds no scene{describe(settings)}. See what it holds with "
             "`stormlens info`."
         )
-    return chosen.thinned(settings)
+    return chosen.thinned(settings, like)
 
 
 def _overlapping(box: Box, scenes: StoredScenes) -> Array:

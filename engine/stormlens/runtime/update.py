@@ -1,11 +1,12 @@
 """Bringing a store up to date: do what is new, commit as it finishes, go on without bad files."""
 
+import copy
 import time
 from abc import ABC, abstractmethod
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.sector import choose_chunk
 from stormlens.archive.window import Window
 from stormlens.archive.writer import Writer
-from stormlens.errors import BadFilesError, SetAside
+from stormlens.errors import BadFilesError, DamagedStoreError, SetAside
 from stormlens.kernels.jit import Array
 from stormlens.readers.opening import keeping_downloads
 from stormlens.runtime.batches import Batch, batch_size, tiles
@@ -90,31 +91,62 @@ class Outcome:
 
 
 def update(engine: Engine, job: WriteJob, inputs: Inputs, store: Writer, settings: Run) -> Outcome:
-    """Write every pending scene. A batch that meets a bad file is planned again without it."""
+    """Write every pending scene. A batch that meets a bad file or damage is planned again."""
     started, outcome = time.perf_counter(), Outcome(str(store.path), store.manifest.synthetic)
+    damage = _Damage(store.path)
     while True:
         review_losses(store)
         census = _survey(job, inputs, store, settings)
-        known = len(inputs.set_aside)
+        known = len(inputs.set_aside), len(damage.seen)
+        damage.in_the_target.clear()
         if census.pending:
             with progress(job.label, census.pending) as advance:
-                for scenes in inputs.slabs(store):
-                    _SlabRun(job, scenes, store, settings, outcome).execute(engine, inputs, advance)
-        if len(inputs.set_aside) == known:
+                for scenes in map(damage.readable, inputs.slabs(store)):
+                    if len(scenes):
+                        run = _SlabRun(job, scenes, store, settings, outcome)
+                        run.execute(engine, inputs, damage, advance)
+        if (len(inputs.set_aside), len(damage.seen)) == known:
             break
+    damage.raise_any()
     outcome.unchanged = max(census.offered - census.lacking - outcome.written, 0)
     outcome.set_aside = inputs.newly_set_aside()
     outcome.still_set_aside = len(inputs.set_aside) - len(outcome.set_aside)
     outcome.seconds = time.perf_counter() - started
     inputs.report()
     inputs.remember(store.storage)
-    if damaged := review_losses(store):
-        chunks = counted(damaged, "damaged chunk")
-        log.warning("%s left, which these sources cannot repair. See `stormlens check`.", chunks)
+    if left := review_losses(store):
+        log.warning("%s left. %s", counted(len(left), "damaged chunk"), left[0])
     if census.lacking:
         log.warning("%s left out: %s", counted(census.lacking, "scene"), job.why_left_out)
     log.info("%s", outcome)
     return outcome
+
+
+class _Damage:
+    """Damage fails a run, but only once all the scenes that it does not touch are done."""
+
+    def __init__(self, target: str) -> None:
+        self._target = target
+        self.seen: dict[str, DamagedStoreError] = {}
+        self.in_the_target: list[DamagedStoreError] = []
+        """Of this pass. The next is planned around it."""
+
+    def note(self, error: DamagedStoreError) -> None:
+        self.seen[str(error)] = error
+        if not error.scenes or error.scenes[0] == self._target:
+            self.in_the_target.append(error)
+
+    def readable(self, scenes: Scenes) -> Scenes:
+        lost = (error.scenes for error in self._in_sources() if error.scenes)
+        times = [time for _, sector, some in lost if sector == scenes.sector for time in some]
+        return scenes.take(~np.isin(scenes.rows["time"], times)) if times else scenes
+
+    def raise_any(self) -> None:
+        for error in (*self._in_sources(), *self.in_the_target):
+            raise error
+
+    def _in_sources(self) -> list[DamagedStoreError]:
+        return [e for e in self.seen.values() if e.scenes and e.scenes[0] != self._target]
 
 
 class _Census(NamedTuple):
@@ -146,13 +178,16 @@ def _compare(job: WriteJob, scenes: Scenes, index: Index) -> tuple[Array, Array,
 
 def _write_tiles(
     job: WriteJob, device: Device, task: tuple[Scenes, list[Window], Placement]
-) -> Array:
+) -> Array | DamagedStoreError:
     scenes, windows, placement = task
     parts = []
     with keeping_downloads() if windows[1:] else nullcontext():
         for tile in windows:
             batch = Batch(replace(scenes, rows=scenes.rows.copy()), tile, device)
-            parts.append(placement.write(*job.compute(batch, placement), tile))
+            try:
+                parts.append(placement.write(*job.compute(batch, placement), tile))
+            except DamagedStoreError as error:
+                return copy.copy(error)  # without the traceback, which holds on to pixels
     return placement.joined(parts)
 
 
@@ -173,7 +208,7 @@ class _SlabRun:
         self.fresh = store.schema.blank_rows(len(self.scenes))
         self.finished: list[Array] = []
 
-    def execute(self, engine: Engine, inputs: Inputs, advance: Advance) -> None:
+    def execute(self, engine: Engine, inputs: Inputs, damage: _Damage, advance: Advance) -> None:
         if not len(self.scenes):
             return
         shape = self.scenes.shape
@@ -191,7 +226,7 @@ class _SlabRun:
         with engine.map(write, tasks) as results:
             try:
                 for group in groups:
-                    if self._collect(group, [next(results) for _ in shares], inputs):
+                    if self._collect(group, [next(results) for _ in shares], inputs, damage):
                         advance(len(group))
                     if time.monotonic() - committed > COMMIT_SECONDS:
                         self._commit()
@@ -199,12 +234,14 @@ class _SlabRun:
             finally:
                 self._commit()  # what is finished stays, also after Ctrl-C
 
-    def _collect(self, group: Array, parts: list[Array | BadFilesError], inputs: Inputs) -> bool:
+    def _collect(self, group: Array, parts: list[Any], inputs: Inputs, damage: _Damage) -> bool:
         """Join the tiles of some scenes, and say whether all were written."""
-        good = [part for part in parts if not isinstance(part, BadFilesError)]
+        good = [part for part in parts if not isinstance(part, Exception)]
         for part in parts:
             if isinstance(part, BadFilesError):
                 inputs.reject(part.files)
+            elif isinstance(part, DamagedStoreError):
+                damage.note(part)
         if len(good) < len(parts):
             return False
         self.fresh[group] = self.placement.joined(good)
