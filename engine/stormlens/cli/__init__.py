@@ -1,5 +1,6 @@
 """The `stormlens` command: parse, call, print, and exit with a code that says what happened."""
 
+import gc
 import logging
 import signal
 import sys
@@ -55,4 +56,8 @@ def _terminate(*_: object) -> NoReturn:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
-    sys.exit(run())
+    # Imports make many lasting objects, which the collector would go through again and again.
+    gc.set_threshold(50_000)
+    code = run()
+    gc.freeze()
+    sys.exit(code)

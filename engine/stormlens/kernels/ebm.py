@@ -50,8 +50,10 @@ def build_tables(features: int, intercept: float, terms: Sequence[Term]) -> Tabl
         entries[feature, : starts.size, 1] = np.searchsorted(bands[feature], starts, "right") - 1
         if ends.size > 1:
             grid[feature] = ends[0], min((CELLS - 1) / (float(ends[-1]) - float(ends[0])), 1e30)
-        cells = np.empty(ends.size, np.uint16)
-        _find_cells(ends, tuple(grid[feature]), cells)
+        # Not compiled: starting Numba would take longer than a run that has nothing new.
+        origin, per_cell = grid[feature]
+        with np.errstate(over="ignore"):
+            cells = [int(cell_of(end, origin, per_cell)) for end in ends]
         first_bin[feature] = np.searchsorted(cells, np.arange(CELLS))
 
     pairs, pair_scores = [], np.empty(0, np.float32)

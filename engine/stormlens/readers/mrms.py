@@ -5,14 +5,13 @@ import re
 import struct
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
-import eccodes
 import imagecodecs
 import numpy as np
 
@@ -77,6 +76,8 @@ def identify_by_content(url: str) -> RadarFile:
 
 
 def read_field(file: RadarFile) -> Field:
+    import eccodes  # slow to load, and a run with no new radar needs none of it
+
     with opened(file.url) as stream:
         with _precip_flag(_content(stream)) as (handle, message):
             if abs(_time_ms(handle) - file.time_ms) > 60_000:
@@ -84,7 +85,8 @@ def read_field(file: RadarFile) -> Field:
                     f"holds the radar of {time_text(_time_ms(handle))}, which is not what its "
                     "name says. Give it back its own name."
                 )
-            grid, get = _grid(handle), partial(eccodes.codes_get, handle)
+            get = partial(eccodes.codes_get, handle)
+            grid = _grid(get)
             picture = message[get("offsetBeforeData") : get("offsetAfterData")]
             plain_grey = struct.pack(">4s2I5B", b"IHDR", grid.columns, grid.rows, 8, 0, 0, 0, 0)
             if (
@@ -150,6 +152,8 @@ def _messages(content: bytes) -> Iterator[bytes]:
 @contextmanager
 def _precip_flag(content: bytes) -> Iterator[tuple[Any, bytes]]:
     """The first PrecipFlag message and its handle; older files hold a second message."""
+    import eccodes
+
     try:
         for message in _messages(content):
             with _ECCODES_LOCK:
@@ -169,12 +173,13 @@ def _precip_flag(content: bytes) -> Iterator[tuple[Any, bytes]]:
 
 
 def _time_ms(handle: Any) -> int:
+    import eccodes
+
     year, month, day, hour, minute, second = (eccodes.codes_get(handle, key) for key in TIME_KEYS)
     return int(datetime(year, month, day, hour, minute, second, tzinfo=UTC).timestamp()) * 1000
 
 
-def _grid(handle: Any) -> Grid:
-    get = partial(eccodes.codes_get, handle)
+def _grid(get: Callable[[str], Any]) -> Grid:
     if get("gridType") != "regular_ll" or get("scanningMode") != 0:
         raise FileFormatError("is not on a latitude-longitude grid that runs north to south.")
     if not 0 < get("Nj") * get("Ni") == get("numberOfDataPoints") <= MOST_CELLS:
