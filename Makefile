@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test lint bench scale resolve schemas
 
@@ -8,8 +8,8 @@ demo: .venv/base
 	$(BIN)/stormlens demo demo
 
 test: .venv/dev
-	$(BIN)/pytest
-	PYTHONPATH=tests/gpu/no_card $(BIN)/pytest tests/gpu
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONPATH=tests/gpu/no_card $(BIN)/pytest --numprocesses 2 --dist loadfile tests/gpu
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -19,6 +19,7 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m bench.overshoot
+	$(BIN)/python -m bench.fields
 
 scale: .venv/dev
 	$(BIN)/python -m bench.scale
@@ -34,9 +35,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/base: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(INSTALL) --editable .
 	touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev]'
+	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --no-deps cucim-cu13  # tests only read it, and its CUDA libraries are a gigabyte
 	touch $@ .venv/base

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from stormlens.archive.describe import info
     from stormlens.audit import check
     from stormlens.benchmark.measure import bench
+    from stormlens.fields.segment import segment
+    from stormlens.fields.texture import texture
+    from stormlens.fields.texture_store import texture_store
+    from stormlens.fields.watershed import watershed
     from stormlens.ingest.abi import ingest_abi
     from stormlens.ingest.mrms import ingest_mrms
     from stormlens.jobs.runner import run
@@ -39,7 +43,11 @@ _HOMES = {
     "ot_train": "overshoot.train",
     "ot_verify": "overshoot.verify",
     "run": "jobs.runner",
+    "segment": "fields.segment",
     "skill_scores": "verify.scores",
+    "texture": "fields.texture",
+    "texture_store": "fields.texture_store",
+    "watershed": "fields.watershed",
 }
 __all__ = [
     "DamagedStoreError",
@@ -61,7 +69,11 @@ __all__ = [
     "ot_train",
     "ot_verify",
     "run",
+    "segment",
     "skill_scores",
+    "texture",
+    "texture_store",
+    "watershed",
 ]
 
 

@@ -12,6 +12,7 @@ from stormlens.archive.describe import counted
 from stormlens.archive.index import Index
 from stormlens.archive.repair import drop_losses
 from stormlens.archive.scenes import StoredScenes
+from stormlens.archive.schema import time_text
 from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store, open_store
@@ -20,7 +21,7 @@ from stormlens.errors import DamagedStoreError, StormlensError
 from stormlens.overshoot.detect import stored_model
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log, progress
-from stormlens.runtime.selection import chosen_scenes, select_stored
+from stormlens.runtime.selection import Selection, chosen_scenes, select_stored
 from stormlens.settings import Check, parse
 
 
@@ -44,6 +45,8 @@ def check(store: PathLike, **settings: Any) -> Checked:
         faults.add(*unlisted)
         raise faults.error(opened, " Its pixels can be checked once the list of scenes is whole.")
     selected = select_stored(opened, chosen)
+    if opened.manifest.kind == "segments":
+        faults.add(*_table_faults(selected))
     batches = (batch for slab in selected for batch in _whole_chunks(slab))
     with (
         start_engine(chosen, [store], has_kernels=False) as engine,
@@ -122,6 +125,17 @@ def _index_faults(index: Index) -> Iterator[StormlensError]:
             index.check_page(name, number)
         except DamagedStoreError as error:
             yield error
+
+
+def _table_faults(selected: Selection) -> Iterator[StormlensError]:
+    from stormlens.fields.objects import unlisted
+
+    for index, slots in selected.sectors:
+        for key, times in unlisted(index, slots).items():
+            yield DamagedStoreError(
+                f"{index.sector.storage.place(key)} lacks the objects of "
+                f"{counted(len(times), 'scene')}, from {time_text(times[0])}. Run `segment` again."
+            )
 
 
 def _whole_chunks(scenes: StoredScenes) -> Iterator[StoredScenes]:

@@ -1,10 +1,11 @@
 """What each command can be told. Flags, keywords and job files all come from these models."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -22,6 +23,7 @@ from stormlens.errors import UsageError
 
 SECTOR_NAME = r"G\d\d-(?:M1|M2|C|F)"
 MAX_VISIBLE_ZENITH_DEG = 80.0
+MOST_LISTED = 64
 
 
 def _iso_time(value: Any) -> Any:
@@ -56,6 +58,64 @@ def _valid_sector(name: str) -> str:
     return name.upper()
 
 
+def _listed(value: Any) -> Any:
+    value = _comma_separated(value.tolist() if hasattr(value, "tolist") else value)
+    return value if isinstance(value, Iterable) else [value]
+
+
+def _both_sides(sides: tuple[int, ...]) -> tuple[int, ...]:
+    if len(sides) not in (1, 2):
+        raise ValueError("give one number, or rows and columns")
+    return sides[0], sides[-1]
+
+
+def _rising(ends: tuple[float, ...]) -> tuple[float, ...]:
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise ValueError("give the lowest value and then a higher one")
+    return ends
+
+
+def _some(values: Any) -> Any:
+    listed = list(_listed(values))
+    if not 1 <= len(listed) <= MOST_LISTED or any(listed.count(value) > 1 for value in listed):
+        raise ValueError(f"give 1 to {MOST_LISTED}, each once")
+    return listed
+
+
+def _in_degrees(angle: float) -> float:
+    eighths = angle / math.pi * 24
+    if angle and abs(angle) < 7 and abs(eighths - round(eighths)) < 0.01:
+        raise ValueError("give degrees, not radians")
+    return angle
+
+
+def _known_feature(name: Any) -> Any:
+    if name not in (names := get_args(FeatureName)):
+        raise ValueError(f"there is no feature {name}; choose from {', '.join(names)}")
+    return name
+
+
+_SOME = BeforeValidator(_some)
+FeatureName = Literal[
+    "contrast",
+    "dissimilarity",
+    "homogeneity",
+    "ASM",
+    "energy",
+    "correlation",
+    "mean",
+    "variance",
+    "entropy",
+]
+Feature = Annotated[FeatureName, BeforeValidator(_known_feature)]
+Angle = Annotated[float, Field(ge=-360, le=360), AfterValidator(_in_degrees)]
+Level = Annotated[float, Field(ge=-1e30, le=1e30)]
+Sides = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=4096)], ...],
+    BeforeValidator(_listed, json_schema_input_type=int | list[int]),
+    AfterValidator(_both_sides),
+]
+Range = Annotated[tuple[Level, ...], BeforeValidator(_listed), AfterValidator(_rising)]
 Time = Annotated[datetime, BeforeValidator(_iso_time), AfterValidator(_in_utc)]
 Box = Annotated[tuple[float, ...], BeforeValidator(_comma_separated), AfterValidator(_valid_box)]
 Flags = Annotated[
@@ -183,6 +243,60 @@ class Train(Label):
     def _days_are_left(self) -> Self:
         if self.validation_share + self.test_share >= 1:
             raise ValueError("the validation and test shares leave no day to fit on")
+        return self
+
+
+class Cooccurrence(Frozen):
+    window: Sides = (7, 7)
+    """Pixels along each side of a window, or ROWS,COLUMNS."""
+    stride: Sides = (1, 1)
+    """Pixels from one window to the next. The window's own size gives tiles."""
+    levels: int = Field(32, ge=2, le=256)
+    """Grey levels."""
+    value_range: Range | None = None
+    """LOW,HIGH: cut into equal levels, with values outside clipped."""
+    features: Annotated[tuple[Feature, ...], _SOME] = get_args(FeatureName)
+    """Those to compute."""
+    distances: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], _SOME] = (1,)
+    """Between the pixels of a pair. Each has its own result."""
+    angles: Annotated[tuple[Angle, ...], _SOME] = (0, 45, 90, 135)
+    """In degrees, from the right towards the rows below."""
+    symmetric: bool = True
+    """Count each pair in both orders."""
+    combine: Literal["pooled", "mean", "separate"] = "pooled"
+    """The angles' pairs in one matrix, the mean of their features, or each by itself."""
+
+
+class OfVariable(Write):
+    variable: str
+    """As stormlens.open names it, such as temperature or reflectance."""
+
+
+class Texture(Cooccurrence, OfVariable):
+    pass
+
+
+class Segment(OfVariable):
+    above: Level | None = None
+    """Objects are where the smoothed variable is at least this, around its maxima."""
+    below: Level | None = None
+    """Or at most this, around its minima. Default for temperature: 235."""
+    smoothing: float = Field(1.0, ge=0, le=100)
+    """Standard deviation of a Gaussian, in pixels; 0 turns it off."""
+    min_distance: int | None = Field(None, ge=1, le=1024)
+    """A marker is the extreme within so many rows and columns. Default: 10."""
+    prominence: float | None = Field(None, ge=1e-30, le=1e30)
+    """Instead: it stands out by so much from the pass to any stronger one."""
+    connectivity: int = Field(1, ge=1, le=2)
+    """1: pixels join along edges. 2: at corners too."""
+    min_area: int = Field(1, ge=1)
+    """Leave out objects of fewer pixels."""
+
+    @model_validator(mode="after")
+    def _has_one_of_each(self) -> Self:
+        for one, other in (("above", "below"), ("min_distance", "prominence")):
+            if getattr(self, one) is not None and getattr(self, other) is not None:
+                raise ValueError(f"give either {one} or {other}")
         return self
 
 

@@ -62,11 +62,32 @@ def on_both(job, folder, scheduler):
         ("ot_features", {"batch_scenes": 1, "chunk_scenes": 1}),
         ("ot_detect", {"model": MODEL, "bbox": BOX, "chunk_size": SHAPE[0], "tile_size": SHAPE[0]}),
         ("ot_detect", {"end": "2024-05-26"}),
+        (
+            "texture_store",
+            {"variable": "temperature", "window": 3, "levels": 4, "end": "2024-05-26"},
+        ),
         ("ot_verify", {"model": MODEL, "bbox": BOX, "mask_warm_labels": True}),
     ],
 )
 def test_a_job_on_an_archive(archive, engine, tmp_path, name, settings):
     on_both(partial(getattr(stormlens, name), archive, **settings), tmp_path, engine.address)
+
+
+def test_segments(archive, engine, tmp_path):
+    """The table's sums may round otherwise, so its files are not compared."""
+    pytest.importorskip("cucim")
+    settings = {
+        "variable": "temperature",
+        "below": 290,
+        "min_distance": 2,
+        "end": "2024-05-25T12:00",
+    }
+    for device, scheduler in (("cpu", None), ("gpu", engine.address)):
+        stormlens.segment(
+            archive, tmp_path / device, device=device, scheduler=scheduler, **settings
+        )
+    assert stormlens.open(tmp_path / "cpu")["labels"].max() > 1
+    assert snapshot(tmp_path / "gpu/G16-M1") == snapshot(tmp_path / "cpu/G16-M1")
 
 
 def test_counting_stored_detections(archive, engine, tmp_path):

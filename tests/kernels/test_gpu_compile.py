@@ -10,9 +10,19 @@ import pytest
 from numba.cuda import codegen, dispatcher, types
 
 from stormlens.kernels import gpu
-from stormlens.kernels.gpu import counts, infrared_window, jit, overshoot, tally
+from stormlens.kernels.gpu import (
+    cells,
+    counts,
+    flood,
+    infrared_window,
+    jit,
+    overshoot,
+    tally,
+    texture,
+)
 from stormlens.kernels.tally import absent
 from tests.gpu.no_card import cupy as stand_in
+from tests.support.fields import cell_rule, texture_plan
 from tests.support.scans import centres, synthetic_scan, synthetic_tables
 
 MODULES = [import_module(f"{gpu.__name__}.{found.name}") for found in iter_modules(gpu.__path__)]
@@ -26,7 +36,9 @@ def launches():
     def record(kernel, blocks, *arguments):
         seen[kernel, tuple(map(kernel.typeof_pyval, arguments))] = None
 
-    on_host = SimpleNamespace(empty=np.empty, zeros=np.zeros, cuda=stand_in.cuda)
+    on_host = SimpleNamespace(
+        empty=np.empty, zeros=np.zeros, full=np.full, asarray=np.asarray, cuda=stand_in.cuda
+    )
     with pytest.MonkeyPatch.context() as patch:
         for module in MODULES:
             patch.setattr(module, "cupy", on_host, raising=False)
@@ -39,6 +51,10 @@ def launches():
         tally.tally(infrared_window.detect_tops(kelvin, centres(kelvin.shape)), codes, scan.labels)
         counts.count_pairs(kelvin.ravel(), kelvin.ravel())
         counts.count_pairs(scan.labels.ravel(), kelvin.ravel())
+        texture.texture_of(kelvin, (0.0, 1.0), texture_plan(), (-3, -3), kelvin.shape[1:])
+        for connectivity in (1, 2):
+            flood.flood(kelvin, np.zeros(kelvin.shape, np.int32), absent(np.bool_), connectivity)
+        cells.depth_of(kelvin[0], cell_rule())
     return list(seen)
 
 
@@ -47,13 +63,19 @@ def test_no_kernel_is_left_out_or_compiled_again_for_absent_pixels(launches):
     compiled = {value for value in values if isinstance(value, dispatcher.CUDADispatcher)}
     kernels = {function for function in compiled if not function.targetoptions.get("device")}
     assert {kernel for kernel, _ in launches} == kernels
-    assert len(launches) == len(kernels) + 2  # with and without a model; two kinds of counts
+    assert (
+        len(launches) == len(kernels) + 3
+    )  # a model or none; two kinds of counts, and of neighbours
 
 
 def can_be_passed(kind):
     if isinstance(kind, types.BaseTuple):
         return all(map(can_be_passed, kind))
-    return kind.layout == "C" if isinstance(kind, types.Array) else isinstance(kind, types.Number)
+    return (
+        kind.layout == "C"
+        if isinstance(kind, types.Array)
+        else isinstance(kind, types.Number | types.Boolean)
+    )
 
 
 @pytest.mark.parametrize("capability", [(8, 0), (9, 0)])
@@ -66,7 +88,7 @@ def test_kernels_compile_to_float32_that_rounds_like_the_cpu(launches, monkeypat
         library = dispatcher._Kernel(kernel.py_func, kinds, **kernel.targetoptions).library
         ptx = library.get_asm_str()
         assert f".target sm_{capability[0]}{capability[1]}" in ptx
-        assert ".f64" not in ptx, kernel
+        assert ".f64" not in ptx or kernel is texture._quantise, kernel
         assert ".local" not in ptx, kernel  # so its small arrays are registers
         # An assembler may fuse what names no rounding. Only squares of whole numbers are fused.
         assert not re.search(r"\b(add|sub|mul)\.f32|\.approx|\.ftz", ptx), kernel

@@ -1,7 +1,10 @@
 """The simulator's stand-in for CuPy offers nothing that the real one does not."""
 
+import ast
 import inspect
 import re
+from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import cupy
@@ -35,6 +38,27 @@ def parameters(function):
 
 
 NAMES = dict([*offered(our_cupy, "cupy"), *offered(our_cupyx, "cupyx")])
+
+
+def test_cupy_takes_the_numpy_functions_that_the_stand_in_does():
+    assert {name for name in our_cupy._FUNCTIONS if hasattr(cupy, name)} == our_cupy._FUNCTIONS
+
+
+def public_functions(folder):
+    """Read, as importing cuCIM needs a card."""
+    nodes = (node for path in folder.glob("*.py") for node in ast.parse(path.read_text()).body)
+    functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
+    return {f.name: [one.arg for one in (*f.args.args, *f.args.kwonlyargs)] for f in functions}
+
+
+def test_the_stand_in_for_cucim_has_the_real_names_and_arguments():
+    ours = public_functions(Path(our_cupyx.__file__).parent / "cucim/skimage")
+    real, theirs = Path(find_spec("cucim").origin).parent / "skimage", {}
+    for package in ("feature", "measure", "morphology"):
+        theirs |= public_functions(real / package)
+    assert len(ours) == 4
+    for name, arguments in ours.items():
+        assert arguments == [argument for argument in theirs[name] if argument in arguments]
 
 
 @pytest.mark.parametrize("path", NAMES)

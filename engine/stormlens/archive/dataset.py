@@ -1,7 +1,6 @@
 """A store as a lazy xarray Dataset in physical units."""
 
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ import xarray
 
 from stormlens.archive import metadata
 from stormlens.archive.index import Index
+from stormlens.archive.physical import Grid, Reader, physical_variables
 from stormlens.archive.scenes import Scenes, stored_scenes
 from stormlens.archive.schema import POSITION, positions
 from stormlens.archive.sector import Sector
@@ -22,23 +22,10 @@ from stormlens.kernels.geometry import latitude_longitude
 from stormlens.kernels.jit import Array
 
 CHUNKS_ALONG_BLOCK = 4
-Reader = Callable[[Scenes, Window], Array]
-FROM_COUNTS: dict[str, tuple[str, Reader, dict[str, str]]] = {
-    "visible_counts": (
-        "reflectance",
-        Scenes.reflectance,
-        {"long_name": "channel 2 reflectance factor, not sun-corrected", "units": "1"},
-    ),
-    "infrared_counts": (
-        "temperature",
-        Scenes.temperature,
-        {"standard_name": "toa_brightness_temperature", "units": "K"},
-    ),
-}
 
 
 def open(store: PathLike, sector: str | None = None) -> xarray.Dataset:
-    """Open an archive, features or detections store: lazy, sorted by time, in physical units.
+    """Open any store: lazy, sorted by time, in physical units.
 
     `sector`, such as "G16-M1", is needed only where the store holds several.
     """
@@ -46,17 +33,10 @@ def open(store: PathLike, sector: str | None = None) -> xarray.Dataset:
     index = opened.index(sector)
     slots = index.current()
     lazy = partial(_lazy, index.sector, index.length, slots, index.column("layers")[slots])
-    variables = {}
-    for name, (_, variable) in opened.schema.variables.items():
-        if name in FROM_COUNTS:
-            physical, reader, about = FROM_COUNTS[name]
-            variables[physical] = lazy(reader, variable.zoom, "float32", about)
-        elif not variable.zero_unless:
-            about = {k: v for k, v in variable.attributes.items() if k != "scale_factor"}
-            reader = partial(
-                _unpacked, name, variable.fill, variable.attributes.get("scale_factor")
-            )
-            variables[name] = lazy(reader, variable.zoom, "float32", about)
+    variables = {
+        name: lazy(variable.read, variable.zoom, "float32", variable.attributes)
+        for name, variable in physical_variables(opened.schema).items()
+    }
     for data in variables.values():
         data.attrs["grid_mapping"] = "projection"
 
@@ -68,25 +48,24 @@ def open(store: PathLike, sector: str | None = None) -> xarray.Dataset:
     }
     for axis, (name, units) in enumerate((("latitude", "north"), ("longitude", "east"))):
         about = {"standard_name": name, "units": f"degrees_{units}"}
-        coordinates[name] = lazy(partial(_degrees, axis), 1, "float64", about)
+        coordinates[name] = lazy(
+            partial(_degrees, axis, Grid.of(opened.manifest)), 1, "float64", about
+        )
     attributes = metadata.global_attributes(opened.manifest) | {"sector": index.sector.name}
     settings = opened.manifest.settings | opened.manifest.label_settings
-    attributes |= {name: value for name, value in settings.items() if value is not None}
+    attributes |= {
+        k: int(v) if isinstance(v, bool) else v for k, v in settings.items() if v is not None
+    }
     attributes["synthetic"] = int(opened.manifest.synthetic)
     return xarray.Dataset(variables, coordinates, attributes)
 
 
-def _unpacked(name: str, fill: float, scale: float | None, scenes: Scenes, window: Window) -> Array:
-    stored = scenes.read([name], window)[name]
-    values = (stored * scale if scale else stored).astype(np.float32)
-    values[stored == fill] = np.nan
-    return values
-
-
-def _degrees(axis: int, scenes: Scenes, window: Window) -> Array:
+def _degrees(axis: int, grid: Grid, scenes: Scenes, window: Window) -> Array:
     places, which = np.unique(positions(scenes.rows), axis=0, return_inverse=True)
-    grids = [latitude_longitude(*window.angles(x, y), east, 0.0)[axis] for x, y, east in places]
-    return np.stack(grids)[which.ravel()]
+    seen = [
+        latitude_longitude(*grid.angles(x, y, window), east, 0.0)[axis] for x, y, east in places
+    ]
+    return np.stack(seen)[which.ravel()]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from stormlens.archive.bad_files import remembered_files
 from stormlens.archive.manifest import Manifest
+from stormlens.archive.physical import Grid
 from stormlens.archive.schema import POSITION, positions, time_text
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import KIND_NAMES, Store, open_store
@@ -39,10 +40,12 @@ class Info:
         ]
         settings = made.settings | made.label_settings
         lines += [f"  {name}: {value}" for name, value in settings.items() if value is not None]
+        *_, down, right = Grid.of(made)
+        spacing = f" at {2 * down:g}{f' x {2 * right:g}' * (down != right)} km"
         for name, sector in self.sectors.items():
             lines += [
                 f"{name}: {counted(sector.scenes, 'scene')}, {sector.first} to {sector.last}",
-                f"  {sector.shape[0]} x {sector.shape[1]} pixels at 2 km, "
+                f"  {sector.shape[0]} x {sector.shape[1]} pixels{spacing}, "
                 f"in {counted(sector.positions, 'position')}",
                 f"  scenes with: {_listed(sector.scenes_with)}",
             ]
@@ -80,7 +83,10 @@ def _sector_info(store: Store, name: str) -> SectorInfo:
         last=time_text(rows["time"][-1]),
         shape=index.sector.shape,
         positions=len(np.unique(arrivals, axis=0)),
-        scenes_with={layer.name: int(layer.within(rows).sum()) for layer in store.schema.layers},
+        scenes_with={
+            layer.name.partition(".")[0]: int(layer.within(rows).sum())
+            for layer in store.schema.layers
+        },
         pixels={
             tally.removesuffix("_pixels"): total
             for tally in tallies

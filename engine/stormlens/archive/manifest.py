@@ -4,20 +4,25 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, StringConstraints
 
-from stormlens.kernels.geometry import FULL_DISK_SIDE
+from stormlens.kernels.geometry import FINE, FULL_DISK_SIDE
 from stormlens.settings import SECTOR_NAME, Frozen
 from stormlens.version import __version__
 
 FORMAT = 1
 MOST_SLOTS = 100_000_000
-Side = Annotated[int, Field(gt=0, le=FULL_DISK_SIDE)]
-Kind = Literal["archive", "features", "detections"]
-LayerName = Literal["visible", "infrared", "convection", "features", "detections", "probability"]
+Side = Annotated[int, Field(gt=0, le=FINE * FULL_DISK_SIDE)]
+Kind = Literal["archive", "features", "detections", "texture", "segments"]
+LayerName = (
+    Literal[
+        "visible", "infrared", "convection", "features", "detections", "probability", "segments"
+    ]
+    | Annotated[str, StringConstraints(pattern=r"^texture(\.[A-Za-z][\w+-]*)+$", max_length=8192)]
+)
 
 
 class SectorLayout(Frozen):
     shape: tuple[Side, Side]
-    """Rows and columns at 2 km."""
+    """Rows and columns at 2 km, or on the `grid` of the settings."""
     chunk: tuple[Annotated[int, Field(gt=0, le=4096)], Side, Side]
     """Scenes, rows and columns in a chunk, at 2 km."""
     slots: int = Field(gt=0, le=MOST_SLOTS)

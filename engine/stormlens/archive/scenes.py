@@ -31,6 +31,11 @@ class Scenes(ABC):
         return len(self.rows)
 
     @property
+    def work_shape(self) -> Shape:
+        """The size that says how much work a scene is."""
+        return self.shape
+
+    @property
     def pixels(self) -> int:
         return len(self) * self.shape[0] * self.shape[1]
 

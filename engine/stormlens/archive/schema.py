@@ -16,6 +16,7 @@ from stormlens.kernels.tally import NOT_KNOWN
 NO_TIME = int(np.iinfo(np.int64).min)
 END_OF_TIME = int(np.iinfo(np.int64).max)
 MISSING_FLAG = int(NOT_KNOWN)
+MISSING_LABEL = -1
 SAME_PLACE = PIXEL_RAD / FINE / 2
 TIME_UNITS = {"units": "milliseconds since 1970-01-01", "calendar": "proleptic_gregorian"}
 
@@ -202,10 +203,25 @@ PROBABILITY = Layer(
         ),
     ),
 )
+SOURCE_HASH = Column("source_hash", "int64", 0, {"long_name": "changes with the source's values"})
+OBJECT_COUNT = _tally("object_count", "objects in the scene")
+SEGMENTS = Layer(
+    "segments",
+    128,
+    (Variable("labels", "int32", MISSING_LABEL, {"long_name": "object, or 0"}, shuffle="shuffle"),),
+    (SOURCE_HASH, OBJECT_COUNT),
+)
 LAYERS = {
     layer.name: layer
-    for layer in (VISIBLE, INFRARED, CONVECTION, FEATURES, DETECTIONS, PROBABILITY)
+    for layer in (VISIBLE, INFRARED, CONVECTION, FEATURES, DETECTIONS, PROBABILITY, SEGMENTS)
 }
+
+
+def texture_layer(variables: list[str]) -> Layer:
+    """Its name lists its variables, so that a store's layers tell all that it holds."""
+    about = "grey-level co-occurrence {}"
+    arrays = tuple(_feature(name, about.format(name.partition("_")[0]), "1") for name in variables)
+    return Layer(".".join(["texture", *variables]), 64, arrays, (SOURCE_HASH,))
 
 
 class Schema:
@@ -213,7 +229,7 @@ class Schema:
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self.names = names
-        self.layers = tuple(LAYERS[name] for name in names)
+        self.layers = tuple(LAYERS.get(n) or texture_layer(n.split(".")[1:]) for n in names)
         columns = (*IDENTITY, *(column for layer in self.layers for column in layer.columns))
         self.columns = {column.name: column for column in columns}
         self.variables = {v.name: (layer, v) for layer in self.layers for v in layer.variables}

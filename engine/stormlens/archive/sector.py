@@ -28,7 +28,9 @@ def scenes_like_mesoscale(shape: Shape, count: int = 1) -> int:
     return min(max(scenes, 1), count * MOST_SCENES_IN_CHUNK)
 
 
-def choose_chunk(shape: Shape, schema: Schema, side: int | None, scenes: int | None) -> Chunk:
+def choose_chunk(
+    shape: Shape, work: Shape, schema: Schema, side: int | None, scenes: int | None
+) -> Chunk:
     """Megabytes a chunk: with smaller ones, making and syncing files takes most of the time."""
     if VISIBLE in schema.layers:
         # A halo costs a whole ring of chunks, so those of a large scene are smaller.
@@ -36,7 +38,8 @@ def choose_chunk(shape: Shape, schema: Schema, side: int | None, scenes: int | N
     else:
         count, usual_side = 4, 1024
     side = side or usual_side
-    return scenes or scenes_like_mesoscale(shape, count), min(side, shape[0]), min(side, shape[1])
+    scenes = scenes or min(scenes_like_mesoscale(size, count) for size in (shape, work))
+    return scenes, min(side, shape[0]), min(side, shape[1])
 
 
 @dataclass(frozen=True)

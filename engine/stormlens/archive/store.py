@@ -25,6 +25,8 @@ KIND_NAMES = {
     "archive": "an ABI archive",
     "features": "a features store",
     "detections": "a detections store",
+    "texture": "a texture store",
+    "segments": "a segments store",
 }
 
 

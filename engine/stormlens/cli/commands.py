@@ -102,6 +102,30 @@ def bench(**arguments: Any) -> int:
     return call(stormlens.bench, arguments, show=True)
 
 
+@root.command()
+@click.argument("store")
+@output("STORE", "The texture store to make, or to add to.")
+@flags_of(settings.Texture)
+def texture(**arguments: Any) -> int:
+    """Compute co-occurrence features for every window of a variable.
+
+    Example: stormlens texture archive.zarr --variable temperature -o texture.zarr
+    """
+    return call(stormlens.texture_store, arguments)
+
+
+@root.command()
+@click.argument("store")
+@output("STORE", "The store for the labels, with objects.parquet in it.")
+@flags_of(settings.Segment)
+def segment(**arguments: Any) -> int:
+    """Split a variable into objects by watershed, and measure them.
+
+    Example: stormlens segment archive.zarr --variable temperature --below 235 -o clouds.zarr
+    """
+    return call(stormlens.segment, arguments)
+
+
 @root.group()
 def ingest() -> None:
     """Bring NOAA's files into a store."""

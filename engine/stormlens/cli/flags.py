@@ -12,6 +12,12 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 METAVARS = {
     "start": "TIME",
     "end": "TIME",
+    "variable": "NAME",
+    "value_range": "LOW,HIGH",
+    "features": "NAME,...",
+    "distances": "N,...",
+    "angles": "DEG,...",
+    "combine": "pooled|mean|separate",
     "now": "TIME",
     "every": "MINUTES",
     "bbox": "W,S,E,N",
@@ -40,8 +46,11 @@ def flags_of(model: type[Frozen]) -> Callable[[Command], Command]:
 def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:
     flag, text = f"--{name.replace('_', '-')}", field.description
     if field.annotation is bool:
+        flag += f"/--no-{flag[2:]}" * field.default
         return click.option(flag, is_flag=True, default=None, help=text)
-    if field.default is not None:
+    if field.default is not None and not field.is_required():
         values = field.default if isinstance(field.default, tuple) else (field.default,)
         text = f"{text} Default: {','.join(map(str, values))}."
-    return click.option(flag, metavar=METAVARS.get(name, "N"), help=text)
+    return click.option(
+        flag, metavar=METAVARS.get(name, "N"), help=text, required=field.is_required()
+    )

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError, create_model
 
@@ -61,7 +61,10 @@ def read_job(job: PathLike, now: datetime, replaying: bool) -> Job:
 
 def job_file_model() -> type[BaseModel]:
     """A whole file as one model, for its JSON Schema."""
-    shared: dict[str, Any] = {name: (field.annotation, field) for name, field in SHARED.items()}
+    shared: dict[str, Any] = {
+        name: (Annotated[field.annotation, field], None if field.is_required() else field.default)
+        for name, field in SHARED.items()
+    }
     limits = Field(min_length=1, max_length=MOST_STEPS)
     return create_model("Job", __base__=Header, steps=(list[AnyStep], limits), **shared)
 

@@ -88,7 +88,7 @@ class _Planner:
         places = (f"{k} {', '.join(v) if isinstance(v, list) else v}" for k, v in given.items())
         planned = PlannedStep(entry.title, "; ".join(places))
         match step:
-            case steps.WritingStep():
+            case steps.FileStep() | steps.FieldStep():
                 parts = self._writing(step, planned)
                 planned.new = sum(int(part.new.sum()) for part in parts)
                 self.coming.setdefault(storage_at(step.output).identity, []).extend(parts)
@@ -101,8 +101,12 @@ class _Planner:
         planned.pixels = sum(len(part.times) * part.pixels_each for part in parts)
         return planned
 
-    def _writing(self, step: steps.WritingStep, planned: PlannedStep) -> list[_Part]:
-        target, source = _store_or_empty(step.output), step.sources[0]
+    def _writing(self, step: steps.FileStep | steps.FieldStep, planned: PlannedStep) -> list[_Part]:
+        target = _store_or_empty(step.output)
+        if isinstance(step, steps.FieldStep):
+            parts = self._held(step.store, step)
+            return [p._replace(new=p.new | (_rows(target, p)["layers"] == 0)) for p in parts]
+        source = step.sources[0]
         if isinstance(step, steps.IngestMrms):
             parts = self._held(step.output, step)
             return [p._replace(new=p.new | _lack_labels(target, p) | step.replace) for p in parts]

@@ -13,11 +13,14 @@ from stormlens.archive.writer import require_same, require_store_or_vacant
 from stormlens.errors import NoFilesError, StormlensError, UsageError
 from stormlens.jobs import steps
 from stormlens.jobs.file import Job, JobStep
+from stormlens.settings import OfVariable
 
 MADE_BY: dict[type, Kind] = {
     steps.IngestAbi: "archive",
     steps.Features: "features",
     steps.Detect: "detections",
+    steps.Texture: "texture",
+    steps.Segment: "segments",
 }
 OF_THE_DETECTOR = {"threshold", "max_zenith"}
 
@@ -81,7 +84,12 @@ class Preflight:
         step = entry.step
         self._require_model(step)
         match step:
-            case steps.WritingStep():
+            case steps.FieldStep():
+                self._require_store(step.store)
+                _require_workable(step, is_store(step.store))
+                self._make_store(step.output, MADE_BY[type(step)])
+                self.outputs.append(storage_at(step.output))
+            case steps.FileStep():
                 self._require_sources(step.sources, isinstance(step, steps.Features | steps.Detect))
                 if isinstance(step, steps.IngestMrms):
                     self._require_store(step.output, "archive", "detections")
@@ -161,6 +169,17 @@ class Preflight:
             folder = next(folder for folder in (path, *path.parents) if folder.is_dir())
             if not os.access(folder, os.W_OK):
                 raise UsageError(f"{folder} cannot be written to. Choose another output.")
+
+
+def _require_workable(step: steps.FieldStep, source_exists: bool) -> None:
+    from stormlens.fields import segment, stored, texture_store
+
+    if isinstance(step, steps.Texture):
+        texture_store.texture_job(step)
+    elif isinstance(step, steps.Segment):
+        segment.decided(step)
+    if source_exists and isinstance(step, OfVariable):
+        stored.Source(step.store, step)
 
 
 def _threshold_without_model() -> UsageError:

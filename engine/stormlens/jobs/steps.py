@@ -100,25 +100,45 @@ class SceneStep(Step, settings.Run):
 
 
 class WritingStep(SceneStep):
+    output: Place
+
+
+class FileStep(WritingStep):
     sources: Sources
     """Files, folders, globs or URLs; for features and detect, one archive instead."""
-    output: Place
     arguments: ClassVar[tuple[str, ...]] = ("sources", "output")
 
 
-class IngestAbi(WritingStep, settings.Write):
+class FieldStep(WritingStep):
+    store: Place
+    arguments = ("store", "output")
+
+
+class Texture(FieldStep, settings.Texture):
+    command: Literal["texture"]
+
+    @property
+    def function(self) -> str:
+        return "texture_store"
+
+
+class Segment(FieldStep, settings.Segment):
+    command: Literal["segment"]
+
+
+class IngestAbi(FileStep, settings.Write):
     command: Literal["ingest abi"]
 
 
-class IngestMrms(WritingStep, settings.IngestMrms):
+class IngestMrms(FileStep, settings.IngestMrms):
     command: Literal["ingest mrms"]
 
 
-class Features(WritingStep, settings.Write):
+class Features(FileStep, settings.Write):
     command: Literal["ot features"]
 
 
-class Detect(WritingStep, settings.Detect):
+class Detect(FileStep, settings.Detect):
     command: Literal["ot detect"]
     model: Place | None = None
     arguments = ("sources", "output", "model")
@@ -166,7 +186,20 @@ class Bench(SceneStep, settings.Bench):
     arguments = ("sources", "output", "model")
 
 
-AnyStep = IngestAbi | IngestMrms | Features | Detect | Train | Verify | Check | Info | Demo | Bench
+AnyStep = (
+    IngestAbi
+    | IngestMrms
+    | Features
+    | Detect
+    | Train
+    | Verify
+    | Check
+    | Info
+    | Demo
+    | Bench
+    | Texture
+    | Segment
+)
 STEPS: dict[str, type[Step]] = {
     get_args(step.model_fields["command"].annotation)[0]: step for step in get_args(AnyStep)
 }

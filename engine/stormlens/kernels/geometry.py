@@ -95,6 +95,24 @@ def latitude_longitude(
     return latitude, longitude
 
 
+@kernel
+def ground_points(x_rad: Array, y_rad: Array, projection_longitude: float) -> Array:
+    """Latitude, longitude and the square km of a 2 km pixel, over (3, point)."""
+    found, (radius2, ratio2) = np.empty((3, len(x_rad))), ellipsoid(0.0)
+    corners = np.empty((3, 3))
+    for point in range(len(x_rad)):
+        own = slice(point, point + 1)
+        latitude, longitude = latitude_longitude(x_rad[own], y_rad[own], projection_longitude, 0.0)
+        for corner, (right, down) in enumerate(((-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5))):
+            x, y = x_rad[point] + right * PIXEL_RAD, y_rad[point] - down * PIXEL_RAD
+            sight = math.sin(x), math.cos(x), math.sin(y), math.cos(y)
+            corners[corner] = surface_point(*sight, radius2, ratio2)
+        normal = np.cross(corners[1] - corners[0], corners[2] - corners[0])
+        km2 = math.sqrt((normal * normal).sum()) * (ORBIT_RADIUS_M / 1000) ** 2
+        found[:, point] = latitude[0, 0], longitude[0, 0], km2
+    return found
+
+
 def scan_angles(x_origin: Real, y_origin: Real, rows: Array, columns: Array) -> tuple[Array, Array]:
     """Scan angles of (possibly fractional) pixel numbers, from the centre of pixel (0, 0)."""
     return (

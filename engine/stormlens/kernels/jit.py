@@ -13,7 +13,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -52,10 +54,35 @@ def inner_loop(function: Function) -> Function:
     return registered
 
 
+def inlined_loop(function: Function) -> Function:
+    """As `inner_loop`, but compiled into each caller, with that caller's constants."""
+    options = {"error_model": "numpy", "_nrt": False, "forceinline": True}
+    registered: Function = register_jitable(**options)(function)
+    return registered
+
+
 def scalar(function: Function) -> Function:
     """The arithmetic of one pixel, for any loop to call, on the CPU or the GPU."""
     registered: Function = register_jitable(error_model="numpy", forceinline=True)(function)
     return registered
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Ask the processor for an element that will soon be needed. It may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        for_reading, keep, of_data = (cgutils.int32_t(number) for number in (0, 3, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, for_reading, keep, of_data])
+
+    return numba.void(array, place), generate
+
+
+prefetch: Any = _prefetch
 
 
 def also_on_gpu(function: Function) -> Function:

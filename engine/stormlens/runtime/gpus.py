@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from stormlens.errors import UsageError
 
 KERNEL_LIBRARIES = {"cupy": "CuPy", "numba_cuda": "numba-cuda"}
+SEGMENT_LIBRARIES = {"cucim": "cuCIM"}
 CLUSTER_LIBRARIES = {"dask_cuda": "dask-cuda"}
 INSTALL = "Run `pip install '.[gpu]'` in stormlens's source folder, or use --device cpu."
 NO_DRIVER = 35  # cudaErrorInsufficientDriver

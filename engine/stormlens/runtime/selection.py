@@ -8,12 +8,13 @@ from functools import lru_cache, partial
 import numpy as np
 
 from stormlens.archive.index import Index
+from stormlens.archive.physical import Grid
 from stormlens.archive.placement import stored_versions
 from stormlens.archive.scenes import StoredScenes, stored_scenes
 from stormlens.archive.schema import END_OF_TIME, INFRARED, NO_TIME, VISIBLE, positions
 from stormlens.archive.store import Store
 from stormlens.archive.window import Shape, Window
-from stormlens.errors import StormlensError
+from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.geometry import latitude_longitude, scan_angles
 from stormlens.kernels.jit import Array
 from stormlens.settings import Run
@@ -97,6 +98,8 @@ class Selection:
 
 def chosen_scenes(store: Store, settings: Run) -> Selection:
     """In the window, the sector and the box."""
+    if settings.bbox and Grid.of(store.manifest) != Grid():
+        raise UsageError(f"{store.path} is not on the 2 km grid, which bbox needs. Leave it out.")
     indexes = (index for name, index in store.indexes.items() if settings.sector in (None, name))
     chosen = Selection([(index, index.current(*time_window(settings))) for index in indexes])
     return chosen.where(partial(_overlapping, settings.bbox)) if settings.bbox else chosen

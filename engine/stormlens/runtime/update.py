@@ -15,7 +15,7 @@ from stormlens.archive.index import Index
 from stormlens.archive.placement import Placement, stored_versions
 from stormlens.archive.repair import review_losses
 from stormlens.archive.scenes import Pixels, Scenes
-from stormlens.archive.sector import choose_chunk
+from stormlens.archive.sector import Sector, choose_chunk
 from stormlens.archive.window import Window
 from stormlens.archive.writer import Writer
 from stormlens.errors import BadFilesError, DamagedStoreError, SetAside
@@ -29,6 +29,7 @@ from stormlens.runtime.progress import Advance, log, progress
 from stormlens.settings import Run, Write
 
 COMMIT_SECONDS = 5.0
+TABLE = "table"  # among a task's pixels: rows that go to `save_tables`, and not to an array
 
 
 class WriteJob(ABC):
@@ -56,6 +57,9 @@ class WriteJob(ABC):
     @abstractmethod
     def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
         """Index rows and pixels of the batch's tile. Runs on a worker."""
+
+    def save_tables(self, sector: Sector, rows: Array, tables: list[Array]) -> None:  # noqa: B027
+        """Called just before these scenes are shown."""
 
 
 @dataclass
@@ -178,17 +182,20 @@ def _compare(job: WriteJob, scenes: Scenes, index: Index) -> tuple[Array, Array,
 
 def _write_tiles(
     job: WriteJob, device: Device, task: tuple[Scenes, list[Window], Placement]
-) -> Array | DamagedStoreError:
+) -> tuple[Array, list[Array]] | DamagedStoreError:
     scenes, windows, placement = task
-    parts = []
+    parts, tables = [], []
     with keeping_downloads() if windows[1:] else nullcontext():
         for tile in windows:
             batch = Batch(replace(scenes, rows=scenes.rows.copy()), tile, device)
             try:
-                parts.append(placement.write(*job.compute(batch, placement), tile))
+                rows, pixels = job.compute(batch, placement)
+                parts.append(placement.write(rows, pixels, tile))
+                tables += [pixels[TABLE]] if TABLE in pixels else []
+                del pixels  # before the next tile's are made
             except DamagedStoreError as error:
                 return copy.copy(error)  # without the traceback, which holds on to pixels
-    return placement.joined(parts)
+    return placement.joined(parts), tables
 
 
 class _SlabRun:
@@ -207,12 +214,15 @@ class _SlabRun:
         )
         self.fresh = store.schema.blank_rows(len(self.scenes))
         self.finished: list[Array] = []
+        self.tables: list[Array] = []
 
     def execute(self, engine: Engine, inputs: Inputs, damage: _Damage, advance: Advance) -> None:
         if not len(self.scenes):
             return
         shape = self.scenes.shape
-        size = batch_size(shape, self.settings, engine.device, self.job.batch_factor)
+        size = batch_size(
+            self.scenes.work_shape, self.settings, engine.device, self.job.batch_factor
+        )
         groups = self.placement.groups(size)
         windows = tiles(shape, self.settings.tile_size, self.index.sector.chunk[1:])
         shares = [windows] if self.scenes.is_downloaded else [[tile] for tile in windows]
@@ -244,7 +254,8 @@ class _SlabRun:
                 damage.note(part)
         if len(good) < len(parts):
             return False
-        self.fresh[group] = self.placement.joined(good)
+        self.fresh[group] = self.placement.joined([rows for rows, _ in good])
+        self.tables += [table for _, tables in good for table in tables]
         self.finished.append(group)
         return True
 
@@ -255,6 +266,8 @@ class _SlabRun:
         self.finished.clear()
         placement = self.placement.take(done)
         rows = placement.final_rows(self.fresh[done])
+        tables, self.tables = self.tables, []
+        self.job.save_tables(self.index.sector, rows, tables)
         self.store.commit(self.index, placement.slots, rows)
         self.outcome.written += len(done)
         self.outcome.repaired += int(np.count_nonzero(self.repaired[done]))
@@ -267,5 +280,7 @@ class _SlabRun:
 
 def _target_index(store: Writer, scenes: Scenes, settings: Run) -> Index:
     layout = settings if isinstance(settings, Write) else Write()
-    chunk = choose_chunk(scenes.shape, store.schema, layout.chunk_size, layout.chunk_scenes)
+    chunk = choose_chunk(
+        scenes.shape, scenes.work_shape, store.schema, layout.chunk_size, layout.chunk_scenes
+    )
     return store.sector_index(scenes.sector, scenes.shape, chunk)

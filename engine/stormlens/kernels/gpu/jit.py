@@ -56,6 +56,13 @@ def own_pixel() -> tuple[int, int, int]:
     return scene, row, column
 
 
+@gpu_function
+def own_pixel_of(images: Array) -> tuple[int, int, int]:
+    """In a launch of one dimension, which no shape can overflow. The image may be past the last."""
+    line, column = cuda.grid(1) // images.shape[2], cuda.grid(1) % images.shape[2]
+    return line // images.shape[1], line % images.shape[1], column
+
+
 @lru_cache(maxsize=64)
 def _stream(device: int, pointer: int) -> Any:
     """Numba remembers a launch's configuration by its stream object."""

@@ -9,8 +9,20 @@ import numpy as np
 
 from . import cuda
 
+# NumPy's functions that may be called on these arrays.
+_FUNCTIONS = {
+    "argsort",
+    "broadcast_to",
+    "empty_like",
+    "ravel",
+    "stack",
+    "unique",
+    "where",
+    "zeros_like",
+}
 
-class ndarray:
+
+class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     __module__ = "cupy"
 
     def __init__(self, values, memory):
@@ -18,6 +30,7 @@ class ndarray:
 
     shape = property(lambda self: self._values.shape)
     dtype = property(lambda self: self._values.dtype)
+    ndim = property(lambda self: self._values.ndim)
     size = property(lambda self: self._values.size)
     device = property(lambda self: 0)
 
@@ -27,13 +40,40 @@ class ndarray:
     def __getitem__(self, place):
         return ndarray(self._values[place], self._memory)
 
+    def __setitem__(self, place, values):
+        _at_once(np.ndarray.__setitem__, self, place, values)
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __int__(self):
+        return int(self.get())
+
+    def __array_ufunc__(self, ufunc, method, *arguments, **keywords):
+        result = _at_once(getattr(ufunc, method), *arguments, **keywords)
+        return keywords["out"][0] if "out" in keywords else result
+
+    def astype(self, dtype, order="K", copy=True):
+        return _at_once(np.ndarray.astype, self, dtype, order, copy=copy)
+
+    def any(self):
+        return _at_once(np.any, self)
+
+    def min(self):
+        return _at_once(np.min, self)
+
+    def max(self):
+        return _at_once(np.max, self)
+
     def __array__(self, *arguments, **keywords):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
     def __array_function__(self, function, types, arguments, keywords):
         if function is np.ravel:
             return arguments[0].ravel()
-        assert function is np.where and np.ndarray not in types
+        assert function.__name__ in _FUNCTIONS and np.ndarray not in types
+        if function is not np.where:
+            return _at_once(function, *arguments, **keywords)
         values = [getattr(argument, "_values", argument) for argument in arguments]
         return _filled_later(lambda: np.where(*values))
 
@@ -71,6 +111,14 @@ def zeros(shape, dtype=float):
     return _filled_later(lambda: np.zeros(shape, dtype))
 
 
+def full(shape, fill_value, dtype=None):
+    return _filled_later(lambda: np.full(shape, fill_value, dtype))
+
+
+def arange(start, stop=None, step=1, dtype=None):
+    return _filled_later(lambda: np.arange(start, stop, step, dtype))
+
+
 def asarray(a, order=None):
     assert isinstance(a, np.ndarray)
     return _filled_later(lambda: a)
@@ -82,3 +130,25 @@ def _filled_later(compute):
     values = result._values
     cuda.get_current_stream()._queue.append(lambda: np.copyto(values, compute()))
     return result
+
+
+def _at_once(function, *arguments, **keywords):
+    """For what needs its inputs' values: the stream is worked off first."""
+
+    def unwrapped(value):
+        assert not isinstance(value, np.ndarray), "a host array was mixed in"
+        if isinstance(value, tuple | list):
+            return type(value)(map(unwrapped, value))
+        return getattr(value, "_values", value)
+
+    def wrapped(value):
+        if isinstance(value, dict):
+            return {key: wrapped(item) for key, item in value.items()}
+        if isinstance(value, np.ndarray | np.generic):
+            return ndarray(np.asarray(value), cuda._allocate(value.nbytes))
+        return tuple(map(wrapped, value)) if isinstance(value, tuple) else value
+
+    cuda.get_current_stream().synchronize()
+    return wrapped(
+        function(*unwrapped(arguments), **{k: unwrapped(v) for k, v in keywords.items()})
+    )

@@ -1,0 +1,1 @@
+"""Texture and watershed: on arrays of any kind, and as jobs over stores."""

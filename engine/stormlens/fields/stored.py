@@ -1,0 +1,137 @@
+"""What the jobs on one variable of a store have in common."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from stormlens.archive.manifest import Kind, Manifest
+from stormlens.archive.physical import Grid, Physical, physical_variables
+from stormlens.archive.scenes import Pixels, Scenes, StoredScenes
+from stormlens.archive.schema import CONVECTION, POSITION, SOURCE_HASH, Layer, schema_of
+from stormlens.archive.storage import PathLike
+from stormlens.archive.store import Store, open_store, reference_to
+from stormlens.archive.window import Shape, Window
+from stormlens.errors import UsageError
+from stormlens.kernels.jit import Array, Empty
+from stormlens.runtime.inputs import Inputs
+from stormlens.runtime.selection import Box, inside_box, select_stored
+from stormlens.runtime.update import WriteJob
+from stormlens.settings import OfVariable
+
+HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class FieldScenes(Scenes):
+    """Scenes of the output, each with the variable that it is made from."""
+
+    source: StoredScenes
+    variable: Physical
+    box: Box | None
+
+    @property
+    def work_shape(self) -> Shape:
+        return self.source.shape
+
+    @property
+    def field_window(self) -> Window:
+        return Window.whole(self.source.shape).zoomed(self.variable.zoom)
+
+    def take(self, chosen: Array) -> Self:
+        return replace(super().take(chosen), source=self.source.take(chosen))
+
+    def read(self, variables: Sequence[str], window: Window, empty: Empty = np.empty) -> Pixels:
+        """`window` is in the variable's own pixels. Those outside the box are missing."""
+        zoom = self.variable.zoom
+        top, bottom, left, right = window
+        stored = Window(top // zoom, -(-bottom // zoom), left // zoom, -(-right // zoom))
+        values = self.variable.read(self.source, stored)
+        if self.box:
+            outside = ~inside_box(self.box, self.source.rows, stored)
+            values[outside.repeat(zoom, axis=1).repeat(zoom, axis=2)] = np.nan
+        return dict.fromkeys(variables, values[window.within(stored.zoomed(zoom))])
+
+
+@dataclass(frozen=True)
+class FieldJob(WriteJob):
+    """A scene is made again when anything of its source's layer has changed."""
+
+    layer: Layer
+    why_left_out = "the source lacks the variable there."
+
+    def accept(self, layers: Array, inputs: Inputs) -> None:
+        if not layers.any():
+            raise inputs.nothing_usable("None of these scenes has the variable yet.")
+
+    def pending(self, offered: Array, stored: Array) -> Array:
+        changed = offered[SOURCE_HASH.name] != stored[SOURCE_HASH.name]
+        return np.asarray(offered["layers"] * (changed | (stored["layers"] == 0)))
+
+    def repairs(self, offered: Array, stored: Array, lost: Array) -> Array:
+        return np.asarray(lost & offered["layers"])
+
+    def lacking(self, offered: Array, stored: Array) -> Array:
+        return np.asarray((offered["layers"] | stored["layers"]) == 0)
+
+
+class Source:
+    """One variable of a store."""
+
+    def __init__(self, store: PathLike, settings: OfVariable) -> None:
+        self.store, self._settings = open_store(store), settings
+        variables = physical_variables(self.store.schema)
+        if settings.variable not in variables:
+            raise UsageError(
+                f"{self.store.path} has no variable {settings.variable}. It has "
+                f"{', '.join(variables)}."
+            )
+        self.variable = variables[settings.variable]
+        self.grid = Grid.of(self.store.manifest).zoomed(self.variable.zoom)
+
+    def manifest(
+        self, output: PathLike, kind: Kind, layer: Layer, grid: Grid, own: Mapping[str, Any]
+    ) -> Manifest:
+        made, box = self.store.manifest, self._settings.bbox
+        theirs = made.label_settings if self.variable.layer == CONVECTION else made.settings
+        recorded = {"variable": self._settings.variable, **own, "bbox": box and list(box)}
+        recorded |= {"grid": list(grid)} | {f"source_{k}": v for k, v in theirs.items()}
+        return Manifest(
+            kind=kind,
+            layers=(layer.name,),
+            synthetic=made.synthetic,
+            settings=recorded,
+            source=reference_to(self.store, output),
+        )
+
+
+class FieldInputs(Inputs):
+    def __init__(
+        self, source: Source, settings: OfVariable, stride: Sequence[int] = (1, 1)
+    ) -> None:
+        super().__init__()
+        self.selected = select_stored(source.store, settings)
+        self._variable, self._box, self._stride = source.variable, settings.bbox, stride
+
+    def slabs(self, target: Store) -> Iterator[Scenes]:
+        (layer,), variable = target.schema.layers, self._variable
+        for scenes in self.selected:
+            rows = schema_of(layer.name).blank_rows(len(scenes))
+            for name in ("time", *(column.name for column in POSITION)):
+                rows[name] = scenes.rows[name]
+            rows["layers"] = layer.bit * variable.layer.within(scenes.rows)
+            rows[SOURCE_HASH.name] = _hash_of(variable.layer, scenes.rows)
+            sides = zip(scenes.shape, self._stride, strict=True)
+            height, width = (-(-side * variable.zoom // step) for side, step in sides)
+            place = scenes.sector, (height, width), rows, scenes.addresses
+            yield FieldScenes(*place, scenes, variable, self._box)
+
+
+def _hash_of(layer: Layer, rows: Array) -> Array:
+    """The columns hold the layer's checksums and calibration."""
+    total = np.zeros(len(rows), np.uint64)
+    for column in (*POSITION, *layer.columns):
+        total = (total ^ rows[column.name].view(f"u{rows[column.name].itemsize}")) * HASH_FACTOR
+        total ^= total >> np.uint64(32)
+    return total.view(np.int64)
