@@ -103,6 +103,7 @@ def main():
             "the tests": gpu_tests(work, notes),
             "agreement with the CPU": gpu_kernels.agreement(sample),
             "the kernels' speed": gpu_kernels.speed(sample, max(scenes // 4, 1), repeats),
+            "texture and watershed": gpu_kernels.fields(sample, max(scenes // 16, 1), repeats),
             "a full disk's memory": gpu_kernels.memory(FULL_DISK_SIDE),
             "whole jobs": whole_jobs(sample, scenes, repeats, work),
         }.items():

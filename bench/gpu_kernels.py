@@ -8,11 +8,14 @@ import numpy as np
 
 from bench import peer_cupy
 from bench.timing import Row
-from stormlens.kernels import ebm
+from stormlens.kernels import cells, ebm
+from stormlens.kernels.flood import flood
 from stormlens.kernels.jit import map_arrays
 from stormlens.kernels.overshoot import detect_by_model, detect_by_texture, find_features
+from stormlens.kernels.texture import texture_of
 from stormlens.runtime import staging
 from tests.support import scans
+from tests.support.fields import cell_rule, texture_plan
 
 HIGHEST_NO = ebm.threshold_step(0.5)
 PEER_BATCHES = (2, 8, 32)
@@ -41,6 +44,32 @@ def stacked(sample, scenes):
         return cupy.stack([cupy.roll(counts, (y * zoom, x * zoom), (0, 1)) for y, x in shifts])
 
     return scan._replace(infrared=shifted(sample.infrared, 1), visible=shifted(sample.visible, 4))
+
+
+def fields(sample, scenes, repeats):
+    """On the scene's infrared counts, with a marker at each of their smoothed minima."""
+    counts = sample.infrared[0].astype(np.float32)
+    rule = cell_rule(sigma=2, limit=1e9)
+    smooth, shape = cells.depth_of(counts, rule), counts.shape
+    markers, limits = (
+        cells.lowest_apart(smooth, 5)[0],
+        (float(counts.min()), float(counts.max()) + 1),
+    )
+    contrast = texture_plan()._replace(features=np.array([0]), sums=3)
+    for work, function, arrays in (
+        (
+            "nine features",
+            lambda a: texture_of(a, limits, texture_plan(), (-3, -3), shape),
+            [counts],
+        ),
+        ("contrast", lambda a: texture_of(a, limits, contrast, (-3, -3), shape), [counts]),
+        ("watershed", lambda a, b: flood(a, b, a[:0, :0, :0].astype(bool), 1), [smooth, markers]),
+    ):
+        on_card = [cupy.asarray(np.stack([array] * scenes)) for array in arrays]
+        expected, found = function(*(array[None] for array in arrays)), function(*on_card).get()
+        np.testing.assert_array_equal(found[..., -1:, :, :], expected, work)
+        took = card_seconds(lambda f=function, a=on_card: f(*a), repeats)
+        yield Row(f"{work} / aim on an H100", scenes * counts.size / 1e6 / took, 1000, "Mpixel/s")
 
 
 def speed(sample, scenes, repeats):

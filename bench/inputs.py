@@ -11,29 +11,30 @@ import stormlens
 from stormlens.overshoot.sample import Sample
 from stormlens.overshoot.train import fit, from_interpret
 from stormlens.settings import Train
-from tests.support.real import real_file, retimed_copy
+from tests.support.real import DATA, retimed_copy
 
 NOON = datetime(2019, 7, 28, 16, tzinfo=UTC)
 A_DAY = 120
 
 
-def real_pair():
-    return real_file("abi/day", "*C02*"), real_file("abi/day", "*C13*")
+def real_pair(folder="abi/day"):
+    """Channel 2, where there is one, and channel 13."""
+    return tuple(sorted((DATA / folder).glob("*.nc"), key=lambda path: "C13" in path.name))
 
 
 def start_of(number):
     return NOON + timedelta(days=number // A_DAY, minutes=number % A_DAY)
 
 
-def _copy_pair(folder, number):
+def _copy_pair(folder, real, number):
     start = start_of(number)
     shift = np.random.default_rng(number).integers(1, 500, 2)
-    return tuple(retimed_copy(source, folder, start, shift) for source in real_pair())
+    return tuple(retimed_copy(source, folder, start, shift) for source in real_pair(real))
 
 
-def make_scenes(folder, count):
+def make_scenes(folder, count, real="abi/day"):
     with ProcessPoolExecutor() as pool:
-        return list(pool.map(partial(_copy_pair, folder), range(count)))
+        return list(pool.map(partial(_copy_pair, folder, real), range(count)))
 
 
 def make_model(pairs, work):
