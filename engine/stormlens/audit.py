@@ -6,18 +6,21 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from stormlens.archive import metadata
 from stormlens.archive.damage import METADATA, REPAIR_ADVICE, Loss
 from stormlens.archive.describe import counted
 from stormlens.archive.index import Index
 from stormlens.archive.repair import drop_losses
 from stormlens.archive.scenes import StoredScenes
-from stormlens.archive.schema import time_text
-from stormlens.archive.sector import scenes_like_mesoscale
+from stormlens.archive.schema import SEGMENTS, time_text
+from stormlens.archive.sector import Sector, scenes_like_mesoscale
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store, open_store
 from stormlens.archive.writer import writing
 from stormlens.errors import DamagedStoreError, StormlensError
+from stormlens.kernels.jit import Array
 from stormlens.overshoot.detect import stored_model
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log, progress
@@ -58,7 +61,8 @@ def check(store: PathLike, **settings: Any) -> Checked:
             advance(count)
     if faults.count and chosen.drop:
         with writing(store) as writer:
-            log.warning("Dropped the damaged layers of %s.", counted(drop_losses(writer), "scene"))
+            dropped = drop_losses(writer, _drop_objects)
+        log.warning("Dropped the damaged layers of %s.", counted(dropped, "scene"))
         if not len(chosen_scenes(open_store(store), chosen)):
             return Checked(opened.path, 0, 0)
         return check(store, **settings | {"drop": False})
@@ -125,6 +129,13 @@ def _index_faults(index: Index) -> Iterator[StormlensError]:
             index.check_page(name, number)
         except DamagedStoreError as error:
             yield error
+
+
+def _drop_objects(sector: Sector, times: Array) -> None:
+    if SEGMENTS in sector.schema.layers:
+        from stormlens.fields.objects import ROW, replace_objects
+
+        replace_objects(sector.storage, sector.name, times, np.empty(0, ROW))
 
 
 def _table_faults(selected: Selection) -> Iterator[StormlensError]:

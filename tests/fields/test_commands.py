@@ -184,6 +184,25 @@ def test_reruns_take_up_only_what_changed_and_chunks_change_nothing(tmp_path):
         stormlens.texture_store(archive, tmp_path / "t", **KELVIN, levels=8)
 
 
+@pytest.mark.parametrize(("value", "sigma", "sign"), [(235, 1, 1), (220, 1, -1), (35.1, 2.5, 1)])
+def test_a_flat_field_at_the_threshold_is_one_object(value, sigma, sign):
+    field = np.full((60, 60), value, np.float32)
+    field[20:23, 20:23] = np.nan
+    labels, _ = cells.find_cells(field, cell_rule(sigma, sign, sign * value, distance=10))
+    np.testing.assert_array_equal(labels, field == field)
+
+
+def test_dropped_labels_take_their_objects_and_earlier_revisions_along(tmp_path):
+    archive, out = tmp_path / "a", tmp_path / "s"
+    for minute, options in ((0, {}), (1, {}), (1, {"seed": 7, "issued_after_s": 99})):
+        stormlens.ingest_abi(write_scan(tmp_path, minute, **options), archive)
+        stormlens.segment(archive, out, **KELVIN, below=240, chunk_scenes=1)
+    (out / "G16-M1/labels/c.2.0.0").unlink()
+    assert stormlens.check(out, drop=True).scenes == 1
+    assert set(table_of(out)["time"].dt.minute) == {0}
+    assert stormlens.segment(archive, out, **KELVIN, below=240).written == 1
+
+
 def test_a_box_leaves_the_rest_missing(storms, tmp_path):
     stormlens.segment(storms.archive, tmp_path / "s", **KELVIN, bbox="-110,30,-100.3,50")
     scenes = loaded(tmp_path / "s")

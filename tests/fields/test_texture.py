@@ -140,6 +140,25 @@ def test_a_labelled_array_keeps_its_coordinates_and_stays_lazy(tmp_path):
     tiles.to_netcdf(tmp_path / "tiles.nc")
 
 
+def test_each_call_has_its_own_range_however_that_prints():
+    for scale in (1, 100):
+        image = dask.array.from_array(hills((9, 9)) * scale, 5)
+        lazy, plain = (image.min(), image.max()), (float(image.min()), float(image.max()))
+        found = [stormlens.texture(image, value_range=ends) for ends in (lazy, plain)]
+        assert found[0].identical(found[1])
+
+
+@pytest.mark.parametrize("stride", [1, 3, 7])
+def test_a_lazy_result_has_chunks_that_zarr_takes(tmp_path, stride):
+    image, settings = hills((41, 50)), {"stride": stride, "features": "mean", **RANGE}
+    stormlens.texture(dask.array.from_array(image, (20, 10)), **settings).to_zarr(
+        tmp_path, consolidated=False
+    )
+    assert xarray.open_zarr(tmp_path, consolidated=False).equals(
+        stormlens.texture(image, **settings)
+    )
+
+
 def test_other_types_layouts_and_masks_give_the_same():
     image = np.random.default_rng(0).integers(0, 49, (6, 7))
     settings = {"value_range": (0, 49), "levels": 49}

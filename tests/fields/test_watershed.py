@@ -134,6 +134,12 @@ def test_labelled_arrays_are_matched_by_name():
         stormlens.watershed(image, markers.rename(x="east"))
 
 
+def test_a_masked_mask_serves_a_batch():
+    mask, ones = np.ma.array(np.ones((4, 4), bool), mask=np.eye(4)), np.ones((2, 4, 4))
+    for given_mask in (mask, dask.array.from_array(mask, 2)):
+        assert stormlens.watershed(ones, ones, mask=given_mask).sum() == 24
+
+
 def test_nothing_to_flood():
     ones = np.ones((4, 4), int)
     assert stormlens.watershed(ones[:0], ones[:0]).shape == (0, 4)

@@ -26,6 +26,7 @@ from tests.support.fields import cell_rule, texture_plan
 from tests.support.scans import centres, synthetic_scan, synthetic_tables
 
 MODULES = [import_module(f"{gpu.__name__}.{found.name}") for found in iter_modules(gpu.__path__)]
+IN_FLOAT64 = (texture._quantise, cells._smooth_down, cells._smooth_across)
 
 
 @pytest.fixture(scope="module")
@@ -88,10 +89,10 @@ def test_kernels_compile_to_float32_that_rounds_like_the_cpu(launches, monkeypat
         library = dispatcher._Kernel(kernel.py_func, kinds, **kernel.targetoptions).library
         ptx = library.get_asm_str()
         assert f".target sm_{capability[0]}{capability[1]}" in ptx
-        assert ".f64" not in ptx or kernel is texture._quantise, kernel
+        assert ".f64" not in ptx or kernel in IN_FLOAT64, kernel
         assert ".local" not in ptx, kernel  # so its small arrays are registers
         # An assembler may fuse what names no rounding. Only squares of whole numbers are fused.
-        assert not re.search(r"\b(add|sub|mul)\.f32|\.approx|\.ftz", ptx), kernel
+        assert not re.search(r"\b(add|sub|mul)\.f(32|64)|\.approx|\.ftz", ptx), kernel
         assert all(a == b for a, b in re.findall(r"fma\S+\s+\S+, (\S+), (\S+),", ptx)), kernel
         assert library.get_cubin().code.startswith(b"\x7fELF")
 

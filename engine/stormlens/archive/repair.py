@@ -1,12 +1,14 @@
 """Acting on the notes of damage. Pixels need their sources; all else is mended from the store."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
 from stormlens.archive.damage import METADATA, Loss, noted_losses
 from stormlens.archive.index import Index
 from stormlens.archive.schema import DETECTIONS, PROBABILITY
+from stormlens.archive.sector import Sector
 from stormlens.archive.writer import Writer
 from stormlens.errors import StormlensError
 from stormlens.kernels.jit import Array
@@ -37,16 +39,24 @@ def review_losses(store: Writer) -> list[StormlensError]:
     return left
 
 
-def drop_losses(store: Writer) -> int:
-    """Give up each damaged layer, and return of how many scenes. It then counts as missing."""
+def drop_losses(store: Writer, before: Callable[[Sector, Array], None]) -> int:
+    """Give up each damaged layer, and return of how many scenes. It then counts as missing.
+
+    `before` is told the times of those scenes.
+    """
     review_losses(store)
     dropped = 0
     for index in store.indexes.values():
-        slots = index.current()
+        slots, times = index.current(), index.column("time")
         lost = index.lost_layers(slots) & index.column("layers")[slots]
         lost[lost & TOGETHER != 0] |= TOGETHER
-        store.hide(index, slots[lost != 0], lost[lost != 0])
-        dropped += int(np.count_nonzero(lost))
+        slots, lost = slots[lost != 0], lost[lost != 0]
+        before(index.sector, times[slots])
+        # An earlier revision would else take the place of a scene that has nothing left.
+        earlier = np.setdiff1d(np.flatnonzero(np.isin(times, times[slots])), slots)
+        store.hide(index, earlier, ~np.uint16(0))
+        store.hide(index, slots, lost)
+        dropped += len(slots)
     review_losses(store)
     return dropped
 

@@ -48,6 +48,11 @@ def as_stack(block: Array, dtype: type) -> Array:
     return block.astype(dtype, order="C", copy=False).reshape(count, *block.shape[-2:])
 
 
+def blank_beside(array: Array, shape: tuple[int, ...], dtype: type) -> Array:
+    """On the array's device, and never masked."""
+    return np.zeros_like(array, dtype, shape=shape) if on_gpu(array) else np.zeros(shape, dtype)
+
+
 def on_its_device(block: Any) -> AbstractContextManager[Any]:
     """A user's array may be on any card."""
     if not on_gpu(block):

@@ -1,5 +1,6 @@
 """`stormlens.texture`: co-occurrence features for every window of any array."""
 
+import json
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import xarray
 
 from stormlens.errors import UsageError
-from stormlens.fields.arrays import images_in, is_labelled, is_lazy
+from stormlens.fields.arrays import blank_beside, images_in, is_labelled, is_lazy
 from stormlens.fields.windows import Windows
 from stormlens.kernels.jit import Array
 from stormlens.settings import Cooccurrence, parse
@@ -21,7 +22,7 @@ def texture(image: Any, **settings: Any) -> xarray.Dataset:
     result is backed like it. `value_range=(lowest, highest)` is needed. The others are `window`,
     `levels`, `features`, `stride`, `distances`, `angles` (degrees), `symmetric` and `combine`.
     """
-    data, windows = images_in("image", image), _windows(_Given(settings))
+    data, windows = images_in("image", image), _windows(settings)
     if 0 in data.shape:
         raise UsageError(f"image has shape {data.shape}, and so no pixel.")
     if is_lazy(data):
@@ -45,21 +46,20 @@ def texture(image: Any, **settings: Any) -> xarray.Dataset:
     return xarray.Dataset(variables, coordinates or None, _attributes(windows))
 
 
-class _Given(dict[str, Any]):
-    """Settings that can be looked up: checking them takes longer than a small image does."""
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(self._text())
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Given) and self._text() == other._text()
-
-    def _text(self) -> str:
-        return repr(self)
+def _windows(settings: dict[str, Any]) -> Windows:
+    """Checking settings takes longer than a small image does, so plain ones are remembered."""
+    lists = [value if type(value) in (tuple, list) else [value] for value in settings.values()]
+    if all(type(item) in (int, float, str, bool) for items in lists for item in items):
+        return _remembered(json.dumps(settings))
+    return _checked(settings)
 
 
 @lru_cache(maxsize=64)
-def _windows(settings: _Given) -> Windows:
+def _remembered(text: str) -> Windows:
+    return _checked(json.loads(text))
+
+
+def _checked(settings: dict[str, Any]) -> Windows:
     chosen = parse(Cooccurrence, settings)
     if chosen.value_range is None:
         raise UsageError("value_range is missing. Give the (lowest, highest) values to tell apart.")
@@ -84,15 +84,17 @@ def _of_block(block: Array, windows: Windows, spans: list[tuple[int, int, int]])
 
 
 def _lazily(data: Any, windows: Windows) -> Any:
-    from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
+    from dask.array.overlap import overlap_internal
 
     depths, edges = {}, []
     for axis in (0, 1):
         place, start = data.ndim - 2 + axis, windows.start(axis, 0)
         size, stride = windows.settings.window[axis], windows.settings.stride[axis]
         depth = max(-start, start + size - 1)
-        least = min(max(depth, stride), data.shape[place])
-        data = data.rechunk({place: ensure_minimum_chunksize(least, data.chunks[place])})
+        *inner, last = data.chunks[place]
+        if not last or any(side % stride or side < max(depth, 1) for side in inner):
+            # Equal chunks of whole strides give equal chunks of windows, as Zarr wants them.
+            data = data.rechunk({place: windows.count(axis, max(*inner, last, depth)) * stride})
         depths[place] = depth * (data.numblocks[place] > 1)
         edges.append([0, *accumulate(data.chunks[place])])
     counts = [
@@ -112,7 +114,7 @@ def _lazily(data: Any, windows: Windows) -> Any:
         of_block,
         chunks=(*leading, *data.chunks[:-2], *counts),
         new_axis=(0, 1),
-        meta=np.empty_like(data._meta, np.float32, shape=(0,) * (data.ndim + 2), subok=False),
+        meta=blank_beside(data._meta, (0,) * (data.ndim + 2), np.float32),
     )
 
 

@@ -51,7 +51,12 @@ def texture_job(settings: Texture) -> "WriteTexture":
     if not value_range:
         raise UsageError(f"{settings.variable} has no usual range. Give value_range, as LOW,HIGH.")
     windows = Windows.of(settings, value_range)
-    tags = product(*([f"_{axis[0]}{n:g}" for n in values] for axis, values in windows.axes.items()))
+    tags = product(
+        *(
+            [f"_{axis[0]}{str(n).removesuffix('.0')}" for n in values]
+            for axis, values in windows.axes.items()
+        )
+    )
     names = [name + "".join(tag).replace(".", "p") for tag in tags for name in settings.features]
     if len(names) > MOST_VARIABLES:
         raise UsageError(

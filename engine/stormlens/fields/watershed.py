@@ -12,6 +12,7 @@ from stormlens.errors import UsageError
 from stormlens.fields.arrays import (
     as_reals,
     as_stack,
+    blank_beside,
     images_in,
     is_labelled,
     is_lazy,
@@ -61,9 +62,10 @@ def _like(image: Any, data: Any, name: str, values: Any) -> Any:
     own = images_in(name, values)
     if own.shape not in (data.shape, data.shape[-2:]):
         raise UsageError(f"{name} has shape {own.shape}, but image {data.shape}.")
-    if isinstance(own, np.ma.MaskedArray):
-        own = own.filled(0)
-    return own if own.shape == data.shape else np.broadcast_to(own, data.shape)
+    if own.shape == data.shape:
+        return own
+    # Broadcasting would drop a masked array's mask.
+    return np.broadcast_to(own.map_blocks(_known) if is_lazy(own) else _known(own), data.shape)
 
 
 def _for_kernels(image: Array, markers: Array, mask: Array | None) -> tuple[Array, Array, Array]:
@@ -79,7 +81,7 @@ def _for_kernels(image: Array, markers: Array, mask: Array | None) -> tuple[Arra
         if fractions or too_large or markers.min() < 0:
             raise UsageError(f"markers may hold only whole numbers from 0 to {LARGEST_LABEL:,}.")
     images = as_reals(image)
-    wanted = np.empty_like(images, np.bool_, shape=(0, 0, 0)) if mask is None else _known(mask)
+    wanted = blank_beside(images, (0, 0, 0), np.bool_) if mask is None else _known(mask)
     return images, as_stack(markers, np.int32), as_stack(wanted, np.bool_)
 
 
@@ -95,7 +97,7 @@ def _of_block(
 ) -> Array:
     with on_its_device(image):
         if not image.size:
-            return np.zeros_like(image, np.int32, subok=False)
+            return blank_beside(image, image.shape, np.int32)
         return flood(*_for_kernels(image, markers, mask), connectivity).reshape(image.shape)
 
 
@@ -103,7 +105,7 @@ def _lazily(arrays: list[Any], connectivity: int) -> Any:
     import dask.array
 
     leader = next(filter(is_lazy, arrays))
-    meta = np.empty_like(leader._meta, np.int32, subok=False)
+    meta = blank_beside(leader._meta, (0,) * leader.ndim, np.int32)
     chunks = [tuple(filter(None, sizes)) or (0,) for sizes in leader.chunks]
     if on_gpu(meta):  # a card holds any image, and has no use for seams
         chunks[-2:] = [(size,) for size in leader.shape[-2:]]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stormlens.kernels.flood import PLACE, Layout, flood, rising_places, value_at, workspace
-from stormlens.kernels.jit import NAN, ZERO, Array, Real, also_on_gpu, inlined_loop, kernel, scalar
+from stormlens.kernels.jit import NAN, Array, Real, also_on_gpu, inlined_loop, kernel, scalar
 from stormlens.kernels.tally import absent
 
 MEASURES = (
@@ -36,7 +36,7 @@ class Rule(NamedTuple):
 def gaussian(sigma: float) -> Array:
     reach = int(SIGMAS_OF_REACH * sigma + 0.5)
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / (sigma or 1)) ** 2)
-    return np.asarray(weights, np.float32)
+    return np.asarray(weights, np.float64)
 
 
 def find_cells(field: Array, rule: Rule) -> tuple[Array, Array]:
@@ -56,12 +56,13 @@ def find_cells(field: Array, rule: Rule) -> tuple[Array, Array]:
 @scalar
 def weighted(value: Real, weight: Real) -> tuple[Real, Real]:
     """What a pixel adds to a sum and to its weight. Missing ones add nothing."""
-    return (value * weight, weight) if value == value else (ZERO, ZERO)
+    return (value * weight, weight) if value == value else (0.0, 0.0)
 
 
 @scalar
 def depth_value(value: Real, total: Real, weight: Real, sign: Real, limit: Real) -> Real:
-    depth = sign * (total / weight)
+    """From float64 sums. Those in float32 would leave ripples on a flat field, and so markers."""
+    depth = sign * np.float32(total / weight)
     return depth if (value == value) & (depth <= limit) else NAN
 
 
@@ -77,7 +78,7 @@ def depth_of(field: Array, rule: Rule) -> Array:
 def _smooth(field: Array, rule: Rule, depth: Array) -> None:
     """Row by row, so that the second pass finds the first one's sums in the cache."""
     (height, width), reach = field.shape, len(rule.weights) // 2
-    down, across = np.empty((2, width + 2 * reach), np.float32), np.empty((2, width), np.float32)
+    down, across = np.empty((2, width + 2 * reach)), np.empty((2, width))
     sign, limit = rule.sign, rule.limit
     for row in range(height):
         down[:], across[:] = 0, 0

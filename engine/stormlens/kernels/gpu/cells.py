@@ -20,7 +20,7 @@ WALL = np.finfo(np.float32).max
 
 
 def depth_of(field: Array, rule: Rule) -> Array:
-    sums, depth = cupy.empty((2, *field.shape), np.float32), cupy.empty(field.shape, np.float32)
+    sums, depth = cupy.empty((2, *field.shape), np.float64), cupy.empty(field.shape, np.float32)
     for kernel, arguments in ((_smooth_down, (sums,)), (_smooth_across, (sums, depth))):
         launch(kernel, (blocks_for(field.size),), field[None], rule, *arguments)
     return depth  # type: ignore[no-any-return]
@@ -29,7 +29,7 @@ def depth_of(field: Array, rule: Rule) -> Array:
 @gpu_kernel
 def _smooth_down(field: Array, rule: Rule, sums: Array) -> None:
     round_like_the_cpu()
-    (image, row, x), reach, total, weight = own_pixel_of(field), len(rule.weights) // 2, ZERO, ZERO
+    (image, row, x), reach, total, weight = own_pixel_of(field), len(rule.weights) // 2, 0.0, 0.0
     if not image:
         for other in range(max(row - reach, 0), min(row + reach + 1, field.shape[1])):
             value, share = weighted(field[0, other, x], rule.weights[other - row + reach])
@@ -40,7 +40,7 @@ def _smooth_down(field: Array, rule: Rule, sums: Array) -> None:
 @gpu_kernel
 def _smooth_across(field: Array, rule: Rule, sums: Array, depth: Array) -> None:
     round_like_the_cpu()
-    (image, row, x), reach, total, weight = own_pixel_of(field), len(rule.weights) // 2, ZERO, ZERO
+    (image, row, x), reach, total, weight = own_pixel_of(field), len(rule.weights) // 2, 0.0, 0.0
     if not image:
         for other in range(max(x - reach, 0), min(x + reach + 1, field.shape[2])):
             share = rule.weights[other - x + reach]
@@ -95,6 +95,8 @@ def measure(labels: Array, field: Array, count: int, sign: Real) -> Array:
         return cupy.zeros((0, len(MEASURES)))  # type: ignore[no-any-return]
     peak = "intensity_min" if sign > 0 else "intensity_max"
     values = np.where(labels > 0, field, ZERO).astype(np.float64)
-    found = regionprops_table(labels, values, ("area", "centroid", "bbox", peak, "intensity_mean"))
-    columns = ("area", "centroid-0", "centroid-1", *(f"bbox-{n}" for n in range(4)), peak)
+    found = regionprops_table(
+        labels, values, ("num_pixels", "centroid", "bbox", peak, "intensity_mean")
+    )
+    columns = ("num_pixels", "centroid-0", "centroid-1", *(f"bbox-{n}" for n in range(4)), peak)
     return np.stack([found[name].astype(np.float64) for name in (*columns, "intensity_mean")], 1)

@@ -89,7 +89,7 @@ def _relax(
 ) -> None:
     tile, (_, down, across), lane = cuda.blockIdx.x, due.shape, cuda.threadIdx.x
     image, y, x = tile // across // down, tile // across % down, tile % across
-    if not cuda.syncthreads_or(due[image, y, x] >= turn):  # another block may be setting it
+    if not cuda.syncthreads_or(np.int32(due[image, y, x] >= turn)):  # others may be setting it
         return
     line, start, stirred = lane % TILE, lane // TILE * LINE, False
     while True:
@@ -100,7 +100,7 @@ def _relax(
             column = x * TILE + (line if move < 2 * LINE else along)
             if row < shape[0] and column < shape[1]:
                 changed |= _improve(state, steps, place_of(layout, image, row, column), labelling)
-        if not cuda.syncthreads_or(changed):
+        if not cuda.syncthreads_or(np.int32(changed)):
             break
         stirred = True
     y, x = y + lane // 3 - 1, x + lane % 3 - 1

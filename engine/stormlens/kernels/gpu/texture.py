@@ -62,6 +62,7 @@ def texture_of(
 def _quantise(
     images: Array, lowest: float, extent: float, count: int, corner: Pair, band: Array
 ) -> None:
+    round_like_the_cpu()
     image, row, column = own_pixel_of(band)
     if image < len(band):
         y, x = row + corner[0], column + corner[1]

@@ -72,6 +72,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         if function is np.ravel:
             return arguments[0].ravel()
         assert function.__name__ in _FUNCTIONS and np.ndarray not in types
+        assert "subok" not in keywords
         if function is not np.where:
             return _at_once(function, *arguments, **keywords)
         values = [getattr(argument, "_values", argument) for argument in arguments]
