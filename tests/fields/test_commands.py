@@ -203,6 +203,16 @@ def test_dropped_labels_take_their_objects_and_earlier_revisions_along(tmp_path)
     assert stormlens.segment(archive, out, **KELVIN, below=240).written == 1
 
 
+def test_a_variable_of_a_negative_angle_is_repaired(storms, tmp_path):
+    settings = {**KELVIN, "features": "mean", "angles": -45, "combine": "separate"}
+    stormlens.texture_store(storms.archive, out := tmp_path / "t", **settings)
+    flip_a_bit(out / "G16-M1/mean_a-45/c.0.0.0")
+    with pytest.raises(stormlens.DamagedStoreError):
+        stormlens.check(out)
+    assert stormlens.texture_store(storms.archive, out, **settings).repaired == 12
+    assert stormlens.check(out).scenes == 12
+
+
 def test_a_box_leaves_the_rest_missing(storms, tmp_path):
     stormlens.segment(storms.archive, tmp_path / "s", **KELVIN, bbox="-110,30,-100.3,50")
     scenes = loaded(tmp_path / "s")

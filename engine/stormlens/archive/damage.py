@@ -37,5 +37,5 @@ class Loss(NamedTuple):
 
 
 def noted_losses(storage: Storage) -> list[Loss]:
-    notes = (re.fullmatch(r"([\w-]+)\.(\w+)\.(\d+)", name) for name in storage.names(FOLDER))
+    notes = (re.fullmatch(r"([\w-]+)\.([\w+-]+)\.(\d+)", name) for name in storage.names(FOLDER))
     return [Loss(note[1], note[2], int(note[3])) for note in notes if note]
