@@ -3,14 +3,11 @@
 Usage: python -m bench.fields [PART...] [--rounds 3] [--work DIR]
 """
 
-import argparse
 import itertools
 import os
 import shutil
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import dask.array
 import eccodes
@@ -21,7 +18,7 @@ from scipy import ndimage
 import stormlens
 from bench import inputs
 from bench import peer_fields as peer
-from bench.timing import HEADING, Row, in_turns, machine, require
+from bench.timing import HEADING, Row, in_turns, require, run_parts
 from stormlens.fields.segment import decided, rule_of
 from stormlens.kernels.cells import find_cells, lowest_apart
 from stormlens.settings import Segment
@@ -208,20 +205,6 @@ class Fields:
         )
 
 
-def main():
-    parts = ("texture", "contrast", "watershed", "objects", "interfaces")
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--work", help="where to put about 3 GB for the run")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=arguments.work) as folder:
-        fields = Fields(Path(folder), arguments.rounds)
-        print(machine(), HEADING, sep="\n")
-        for part in arguments.parts or parts:
-            for row in getattr(fields, part)():
-                print(row, flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    parts = ("texture", "contrast", "watershed", "objects", "interfaces")
+    run_parts(Fields, parts, __doc__, 3, HEADING)

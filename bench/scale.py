@@ -3,7 +3,6 @@
 Usage: python -m bench.scale [PART...] [--rounds 3] [--work DIR]
 """
 
-import argparse
 import multiprocessing
 import os
 import shutil
@@ -13,14 +12,13 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import zarr
 
 import stormlens
 from bench import inputs, peer, peer_radar, sizes
-from bench.timing import Limit, in_turns, machine, peak_mib, peak_mib_of, python, require
+from bench.timing import Limit, in_turns, peak_mib, peak_mib_of, python, require, run_parts
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import CONVECTION
 from stormlens.benchmark.stand_ins import repeated_scenes
@@ -182,20 +180,5 @@ class Scale:
         yield Limit(label, took["peer"] / took["ours"], "x", least=5)
 
 
-def main():
-    parts = ("growth", "workers", "million", "sizes", "radar")
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--work", help="where to put about 30 GB for the run")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=arguments.work) as folder:
-        scale = Scale(Path(folder), arguments.rounds)
-        print(machine())
-        for part in arguments.parts or parts:
-            for row in getattr(scale, part)():
-                print(row, flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(Scale, ("growth", "workers", "million", "sizes", "radar"), __doc__, 30)

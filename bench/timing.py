@@ -1,11 +1,13 @@
 """Timing both sides of a comparison in turns, and printing the table."""
 
+import argparse
 import os
 import platform
 import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -59,6 +61,21 @@ def machine():
     models = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
     name = models[0] if models else platform.machine()
     return f"{name}, {os.cpu_count()} cores, Python {platform.python_version()}"
+
+
+def run_parts(suite, parts, about, gigabytes, *headings):
+    """The command line of a suite whose parts are methods that yield rows."""
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--work", help=f"where to put about {gigabytes} GB for the run")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=arguments.work) as folder:
+        prepared = suite(Path(folder), arguments.rounds)
+        print(machine(), *headings, sep="\n")
+        for part in arguments.parts or parts:
+            for row in getattr(prepared, part)():
+                print(row, flush=True)
 
 
 class Row(NamedTuple):

@@ -33,10 +33,9 @@ def stored_versions(
     return slots, rows
 
 
-def _renewed(index: Index, written: Array, repaired: Array, slots: Array) -> Array:
-    """For each scene, bits of the damaged layers that its whole chunk gets anew."""
-    renewed, numbers = np.zeros_like(written), slots // index.sector.chunk[0]
-    touched = written & index.lost_layers(slots)
+def _renewed(index: Index, touched: Array, repaired: Array, slots: Array) -> Array:
+    """For each scene, bits of the damaged layers, `touched`, that its whole chunk gets anew."""
+    renewed, numbers = np.zeros_like(touched), slots // index.sector.chunk[0]
     if touched.any():
         current, unrepaired = np.sort(index.current()), index.column("layers")
         unrepaired[slots[slots != NO_SLOT]] &= ~repaired[slots != NO_SLOT]
@@ -65,10 +64,11 @@ class Placement:
         """`new` and `repaired` are bits of layers: with other values, and with the same again."""
         layers, per_chunk, written = index.column("layers"), index.sector.chunk[0], new | repaired
         moving = (previous_slots == NO_SLOT) | (previous["layers"] & new != 0)
-        renewed = _renewed(index, written, repaired * ~moving, previous_slots)
-        moving |= written & index.lost_layers(previous_slots) & ~renewed != 0
+        lost = index.lost_layers(previous_slots)
+        renewed = _renewed(index, written & lost, repaired * ~moving, previous_slots)
+        moving |= written & lost & ~renewed != 0
         # A lost layer cannot move along. Its own command then finds it missing, and writes it.
-        previous["layers"][moving] &= ~(index.lost_layers(previous_slots) & ~written)[moving]
+        previous["layers"][moving] &= ~(lost & ~written)[moving]
         count = int(moving.sum())
         beyond = np.arange(count + per_chunk) + index.length
         free = np.append(np.flatnonzero(layers == 0), beyond)

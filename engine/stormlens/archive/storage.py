@@ -27,6 +27,15 @@ def local_path(path: PathLike) -> Path:
     return Path(text).expanduser().absolute()
 
 
+def read_small_file(path: Path, kind: str, most_bytes: int) -> bytes:
+    """Of a file that the user names. `kind` is what it should be, such as "a model"."""
+    if not path.is_file():
+        raise UsageError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    if path.stat().st_size > most_bytes:
+        raise UsageError(f"{path} is not {kind}: it is larger than {most_bytes >> 20} MiB.")
+    return path.read_bytes()
+
+
 @dataclass(frozen=True)
 class Storage(ABC):
     root: str

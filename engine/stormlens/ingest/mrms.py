@@ -68,7 +68,7 @@ class RadarInputs(Inputs):
         for found in find_files(sources, radar_near(times)):
             if not found.named and not found.has_suffix(SUFFIXES):
                 continue
-            identity = mrms.identify(found.url, found.listed_bytes)
+            identity = mrms.identify(found.url)
             if isinstance(identity, str):
                 cause = f"is the wrong product: {identity}, not {mrms.PRODUCT}."
                 self.reject([SetAside(found.url, cause)])

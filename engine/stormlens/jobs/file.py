@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError, create_model
 
-from stormlens.archive.storage import PathLike, local_path
+from stormlens.archive.storage import PathLike, local_path, read_small_file
 from stormlens.errors import UsageError
 from stormlens.jobs.steps import MOST_STEPS, SHARED, STEPS, AnyStep, Header, SceneStep, Step
 from stormlens.settings import Settings, first_mistake, nearest
@@ -43,11 +43,7 @@ class Job:
 
 def read_job(job: PathLike, now: datetime, replaying: bool) -> Job:
     path = local_path(job)
-    if not path.is_file():
-        raise UsageError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-    if path.stat().st_size > LARGEST_FILE_BYTES:
-        raise UsageError(f"{path} is not a job file: it is larger than 1 MiB.")
-    content = path.read_bytes()
+    content = read_small_file(path, "a job file", LARGEST_FILE_BYTES)
     try:
         text = content.decode("utf-8-sig")
         document = tomllib.loads(text)

@@ -84,7 +84,7 @@ class _Planner:
 
     def step(self, entry: JobStep) -> PlannedStep:
         step = entry.step
-        given = {name: getattr(step, name) for name in step.arguments if getattr(step, name)}
+        given = step.places()
         places = (f"{k} {', '.join(v) if isinstance(v, list) else v}" for k, v in given.items())
         planned = PlannedStep(entry.title, "; ".join(places))
         match step:

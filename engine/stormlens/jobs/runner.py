@@ -148,5 +148,4 @@ def _recording(job: Job, now: datetime, started: datetime) -> Iterator[Record]:
 
 def _blank_record(step: steps.Step) -> StepRecord:
     settings = step.model_dump(mode="json", include=step.keywords().keys() - set(step.arguments))
-    arguments = {name: value for name in step.arguments if (value := getattr(step, name))}
-    return StepRecord(command=step.command, arguments=arguments, settings=settings)
+    return StepRecord(command=step.command, arguments=step.places(), settings=settings)

@@ -65,6 +65,10 @@ class Step(Frozen):
     def function(self) -> str:
         return self.command.replace(" ", "_")
 
+    def places(self) -> dict[str, Any]:
+        """The arguments that were given."""
+        return {name: value for name in self.arguments if (value := getattr(self, name))}
+
     def keywords(self) -> dict[str, Any]:
         """What the command's function is called with."""
         names = self.model_fields_set - {"command", "last", "max_age"}

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
 from stormlens.archive.disk import replace_files
-from stormlens.archive.storage import PathLike, local_path
+from stormlens.archive.storage import PathLike, local_path, read_small_file
 from stormlens.errors import UsageError
 from stormlens.kernels import ebm
 from stormlens.kernels.features import FEATURES
@@ -114,11 +114,7 @@ class Model(Frozen):
 def load_model(path: PathLike) -> Model:
     """Read and check a model file."""
     file = local_path(path)
-    if not file.is_file():
-        raise UsageError(f"{file} {'is not a file' if file.exists() else 'does not exist'}.")
-    if file.stat().st_size > LARGEST_FILE_BYTES:
-        raise UsageError(f"{file} is not a model: it is larger than 64 MiB.")
-    return parse_model(file.read_bytes(), str(file))
+    return parse_model(read_small_file(file, "a model", LARGEST_FILE_BYTES), str(file))
 
 
 def parse_model(text: bytes, file: str) -> Model:

@@ -34,7 +34,6 @@ _ECCODES_LOCK = threading.Lock()  # not every build of ecCodes is safe in thread
 class RadarFile(NamedTuple):
     time_ms: int
     url: str
-    listed_bytes: int = 0
 
 
 class Grid(NamedTuple):
@@ -58,7 +57,7 @@ class Field:
     offset: float = 0.0
 
 
-def identify(url: str, listed_bytes: int = 0) -> RadarFile | str | None:
+def identify(url: str) -> RadarFile | str | None:
     """The file, or the name of the other product that it is; None if its name is not NOAA's."""
     parts = NAME.match(url.rpartition("/")[2])
     if not parts or not parts["product"].endswith(PRODUCT):
@@ -67,7 +66,7 @@ def identify(url: str, listed_bytes: int = 0) -> RadarFile | str | None:
         time = datetime.strptime(parts["time"], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
     except ValueError:
         return None
-    return RadarFile(int(time.timestamp()) * 1000, url, listed_bytes)
+    return RadarFile(int(time.timestamp()) * 1000, url)
 
 
 def identify_by_content(url: str) -> RadarFile:
