@@ -1,9 +1,10 @@
-"""stormlens finds overshooting storm tops in years of GOES imagery."""
+"""stormlens finds storms in years of satellite and radar imagery, and explains its models."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from stormlens.errors import DamagedStoreError, StoreBusyError, StormlensError, UsageError
+from stormlens.extras import NO_TORCH, has_torch
 from stormlens.version import __version__
 
 if TYPE_CHECKING:
@@ -11,32 +12,45 @@ if TYPE_CHECKING:
     from stormlens.archive.describe import info
     from stormlens.audit import check
     from stormlens.benchmark.measure import bench
+    from stormlens.concepts.apply import concepts_apply
+    from stormlens.concepts.discover import concepts_discover
+    from stormlens.concepts.similar import concepts_similar
+    from stormlens.concepts.survey import concepts_survey
     from stormlens.fields.segment import segment
     from stormlens.fields.texture import texture
     from stormlens.fields.texture_store import texture_store
     from stormlens.fields.watershed import watershed
     from stormlens.ingest.abi import ingest_abi
     from stormlens.ingest.mrms import ingest_mrms
+    from stormlens.ingest.radar import ingest_radar
     from stormlens.jobs.runner import run
-    from stormlens.overshoot.demo import demo
+    from stormlens.nowcast.train import nowcast_train
     from stormlens.overshoot.detect import ot_detect
     from stormlens.overshoot.features import ot_features
     from stormlens.overshoot.model import load_model
     from stormlens.overshoot.train import ot_train
     from stormlens.overshoot.verify import ot_verify
+    from stormlens.showcase import demo
     from stormlens.verify.contingency import contingency
     from stormlens.verify.scores import skill_scores
+    from stormlens.verify.silhouette import soft_silhouette
 
 # Imported on first use: together they take seconds, and no command needs them all.
 _HOMES = {
     "bench": "benchmark.measure",
     "check": "audit",
+    "concepts_apply": "concepts.apply",
+    "concepts_discover": "concepts.discover",
+    "concepts_similar": "concepts.similar",
+    "concepts_survey": "concepts.survey",
     "contingency": "verify.contingency",
-    "demo": "overshoot.demo",
+    "demo": "showcase",
     "info": "archive.describe",
     "ingest_abi": "ingest.abi",
     "ingest_mrms": "ingest.mrms",
+    "ingest_radar": "ingest.radar",
     "load_model": "overshoot.model",
+    "nowcast_train": "nowcast.train",
     "open": "archive.dataset",
     "ot_detect": "overshoot.detect",
     "ot_features": "overshoot.features",
@@ -45,6 +59,7 @@ _HOMES = {
     "run": "jobs.runner",
     "segment": "fields.segment",
     "skill_scores": "verify.scores",
+    "soft_silhouette": "verify.silhouette",
     "texture": "fields.texture",
     "texture_store": "fields.texture_store",
     "watershed": "fields.watershed",
@@ -57,12 +72,18 @@ __all__ = [
     "__version__",
     "bench",
     "check",
+    "concepts_apply",
+    "concepts_discover",
+    "concepts_similar",
+    "concepts_survey",
     "contingency",
     "demo",
     "info",
     "ingest_abi",
     "ingest_mrms",
+    "ingest_radar",
     "load_model",
+    "nowcast_train",
     "open",
     "ot_detect",
     "ot_features",
@@ -71,6 +92,7 @@ __all__ = [
     "run",
     "segment",
     "skill_scores",
+    "soft_silhouette",
     "texture",
     "texture_store",
     "watershed",
@@ -80,7 +102,13 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'stormlens' has no attribute {name!r}")
+    if _HOMES[name].startswith(("concepts.", "nowcast.")) and not has_torch():
+        return _needing_torch
     return getattr(import_module(f"stormlens.{_HOMES[name]}"), name)
+
+
+def _needing_torch(*arguments: Any, **settings: Any) -> None:
+    raise UsageError(NO_TORCH)
 
 
 def __dir__() -> list[str]:

@@ -12,6 +12,7 @@ import xarray
 from stormlens.archive import metadata
 from stormlens.archive.index import Index
 from stormlens.archive.physical import Grid, Reader, physical_variables
+from stormlens.archive.plane import Plane
 from stormlens.archive.scenes import Scenes, stored_scenes
 from stormlens.archive.schema import POSITION, positions
 from stormlens.archive.sector import Sector
@@ -40,17 +41,19 @@ def open(store: PathLike, sector: str | None = None) -> xarray.Dataset:
     for data in variables.values():
         data.attrs["grid_mapping"] = "projection"
 
-    longitude = opened.manifest.sectors[index.sector.name].projection_longitude
+    plane, grid = opened.manifest.plane, Grid.of(opened.manifest)
     coordinates: dict[str, Any] = {
         "time": index.column("time")[slots].astype("datetime64[ms]").astype("datetime64[ns]"),
-        "projection": ((), 0, metadata.projection(longitude)),
-        **{c.name: ("time", index.column(c.name)[slots], dict(c.attributes)) for c in POSITION},
+        "projection": ((), 0, metadata.projection(opened.manifest, index.sector.name)),
     }
+    for name, (values, about) in metadata.plane_axes(opened.manifest, index.sector).items():
+        coordinates[name] = name, values, about
+    for column in () if plane else POSITION:
+        coordinates[column.name] = "time", index.column(column.name)[slots], dict(column.attributes)
     for axis, (name, units) in enumerate((("latitude", "north"), ("longitude", "east"))):
         about = {"standard_name": name, "units": f"degrees_{units}"}
-        coordinates[name] = lazy(
-            partial(_degrees, axis, Grid.of(opened.manifest)), 1, "float64", about
-        )
+        if not plane or plane.is_located:
+            coordinates[name] = lazy(partial(_degrees, axis, grid, plane), 1, "float64", about)
     attributes = metadata.global_attributes(opened.manifest) | {"sector": index.sector.name}
     settings = opened.manifest.settings | opened.manifest.label_settings
     attributes |= {
@@ -60,7 +63,10 @@ def open(store: PathLike, sector: str | None = None) -> xarray.Dataset:
     return xarray.Dataset(variables, coordinates, attributes)
 
 
-def _degrees(axis: int, grid: Grid, scenes: Scenes, window: Window) -> Array:
+def _degrees(axis: int, grid: Grid, plane: Plane | None, scenes: Scenes, window: Window) -> Array:
+    if plane:
+        degrees = plane.degrees(*grid.centres(window), crossed=True)[axis]
+        return np.broadcast_to(degrees, (len(scenes), *window.shape))
     places, which = np.unique(positions(scenes.rows), axis=0, return_inverse=True)
     seen = [
         latitude_longitude(*grid.angles(x, y, window), east, 0.0)[axis] for x, y, east in places

@@ -41,7 +41,8 @@ class Info:
         settings = made.settings | made.label_settings
         lines += [f"  {name}: {value}" for name, value in settings.items() if value is not None]
         *_, down, right = Grid.of(made)
-        spacing = f" at {2 * down:g}{f' x {2 * right:g}' * (down != right)} km"
+        km = round(made.plane.usual_km(), 2) if made.plane else 2
+        spacing = f" at {km * down:g}{f' x {km * right:g}' * (down != right)} km"
         for name, sector in self.sectors.items():
             lines += [
                 f"{name}: {counted(sector.scenes, 'scene')}, {sector.first} to {sector.last}",

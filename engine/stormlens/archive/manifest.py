@@ -4,17 +4,26 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, StringConstraints
 
+from stormlens.archive.plane import Plane
 from stormlens.kernels.geometry import FINE, FULL_DISK_SIDE
 from stormlens.settings import SECTOR_NAME, Frozen
 from stormlens.version import __version__
 
 FORMAT = 1
 MOST_SLOTS = 100_000_000
-Side = Annotated[int, Field(gt=0, le=FINE * FULL_DISK_SIDE)]
-Kind = Literal["archive", "features", "detections", "texture", "segments"]
+LONGEST_SIDE = FINE * FULL_DISK_SIDE
+Side = Annotated[int, Field(gt=0, le=LONGEST_SIDE)]
+Kind = Literal["archive", "features", "detections", "texture", "segments", "radar"]
 LayerName = (
     Literal[
-        "visible", "infrared", "convection", "features", "detections", "probability", "segments"
+        "visible",
+        "infrared",
+        "convection",
+        "features",
+        "detections",
+        "probability",
+        "segments",
+        "rain",
     ]
     | Annotated[str, StringConstraints(pattern=r"^texture(\.[A-Za-z][\w+-]*)+$", max_length=8192)]
 )
@@ -45,6 +54,8 @@ class Manifest(Frozen):
     """Everything that decides `convection`."""
     source: str | None = None
     """The archive that this store was first made from; on one file system, relative to it."""
+    plane: Plane | None = None
+    """The grid of a radar archive, and of what is made from one."""
     sectors: dict[Annotated[str, StringConstraints(pattern=f"^{SECTOR_NAME}$")], SectorLayout] = (
         Field(default_factory=dict)
     )

@@ -37,7 +37,7 @@ class Physical(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """The centres of a store's pixels, in 2 km pixels of the scan that they come from."""
+    """The centres of a store's pixels, in pixels of the 2 km scan or radar grid behind it."""
 
     first_row: float = 0.0
     first_column: float = 0.0
@@ -62,9 +62,13 @@ class Grid(NamedTuple):
     def scan_pixels(self, rows: Real, columns: Real) -> tuple[Real, Real]:
         return self.first_row + rows * self.row_step, self.first_column + columns * self.column_step
 
-    def angles(self, x_origin: float, y_origin: float, window: Window) -> tuple[Array, Array]:
+    def centres(self, window: Window) -> tuple[Array, Array]:
+        """Of its rows and of its columns."""
         rows, columns = np.arange(window.top, window.bottom), np.arange(window.left, window.right)
-        return scan_angles(x_origin, y_origin, *self.scan_pixels(rows, columns))
+        return self.scan_pixels(rows, columns)
+
+    def angles(self, x_origin: float, y_origin: float, window: Window) -> tuple[Array, Array]:
+        return scan_angles(x_origin, y_origin, *self.centres(window))
 
 
 def physical_variables(schema: Schema) -> dict[str, Physical]:

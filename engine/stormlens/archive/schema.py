@@ -211,9 +211,28 @@ SEGMENTS = Layer(
     (Variable("labels", "int32", MISSING_LABEL, {"long_name": "object, or 0"}, shuffle="shuffle"),),
     (SOURCE_HASH, OBJECT_COUNT),
 )
+RADAR_SECTOR = "RADAR"
+RAIN = Layer(
+    "rain",
+    256,
+    (
+        Variable(
+            "rain_rate",
+            "float32",
+            np.nan,
+            {"standard_name": "rainfall_rate", "units": "mm h-1"},
+            shuffle="noshuffle",
+        ),
+    ),
+    (
+        _time("rain_issued", "when the source file was last written"),
+        _tally("covered_pixels", "pixels that radar saw"),
+        _tally("wet_pixels", "pixels of at least 0.1 mm/h"),
+    ),
+)
 LAYERS = {
     layer.name: layer
-    for layer in (VISIBLE, INFRARED, CONVECTION, FEATURES, DETECTIONS, PROBABILITY, SEGMENTS)
+    for layer in (VISIBLE, INFRARED, CONVECTION, FEATURES, DETECTIONS, PROBABILITY, SEGMENTS, RAIN)
 }
 
 
@@ -259,6 +278,14 @@ def schema_of(*layer_names: str) -> Schema:
 
 
 ARCHIVE = schema_of(VISIBLE.name, INFRARED.name, CONVECTION.name)
+
+
+def radar_rows(times_ms: Array) -> Array:
+    """A radar grid does not move, so its position columns are 0."""
+    rows = schema_of(RAIN.name).blank_rows(len(times_ms))
+    rows["time"], rows["layers"] = times_ms, RAIN.bit
+    rows[[column.name for column in POSITION]] = 0
+    return rows
 
 
 def positions(rows: Array) -> Array:

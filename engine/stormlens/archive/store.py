@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from stormlens.archive.bucket import Bucket
+from stormlens.archive.damage import noted_losses
 from stormlens.archive.disk import Disk
 from stormlens.archive.index import Index
 from stormlens.archive.manifest import FORMAT, Kind, Manifest
@@ -27,6 +28,7 @@ KIND_NAMES = {
     "detections": "a detections store",
     "texture": "a texture store",
     "segments": "a segments store",
+    "radar": "a radar archive",
 }
 
 
@@ -100,6 +102,9 @@ class Store:
             raise UsageError(f"{self.path} holds {names}. Name one of them as the sector.")
         return self.indexes[sector.upper()]
 
+    def has_losses(self) -> bool:
+        return bool(noted_losses(self.storage))
+
     def count(self, layer: Layer) -> int:
         """How many scenes have the layer."""
         return sum(
@@ -118,6 +123,10 @@ def open_store(path: PathLike, *kinds: Kind) -> Store:
     return Store(storage, manifest)
 
 
+def is_synthetic(path: PathLike) -> bool:
+    return is_store(path) and open_store(path).manifest.synthetic
+
+
 def reference_to(store: Store, output: PathLike) -> str:
     """How an output names its source. On a file system, the two can then be moved together."""
     if is_s3(store.path) or is_s3(output):
@@ -126,7 +135,11 @@ def reference_to(store: Store, output: PathLike) -> str:
 
 
 def source_of(store: Store) -> str | None:
-    source = store.manifest.source
-    if source is None or is_s3(source) or is_s3(store.path):
-        return source
-    return os.path.normpath(Path(store.path, source))
+    return store.manifest.source and followed(store.manifest.source, store.path)
+
+
+def followed(reference: str, output: str) -> str:
+    """The place that `reference_to` named."""
+    if is_s3(reference) or is_s3(output):
+        return reference
+    return os.path.normpath(Path(output, reference))

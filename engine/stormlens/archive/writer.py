@@ -75,7 +75,8 @@ class Writer(Store):
 
     def save_sector(self, sector: Sector) -> None:
         nodes, name = metadata.sector_nodes(sector, self.manifest), metadata.DOCUMENT_NAME
-        self.storage.put({f"{path}/{name}": metadata.to_bytes(n) for path, n in nodes.items()})
+        documents = {f"{path}/{name}": metadata.to_bytes(node) for path, node in nodes.items()}
+        self.storage.put({**documents, **metadata.axis_chunks(self.manifest, sector)})
         self.save()
 
     def save(self) -> None:
@@ -141,6 +142,8 @@ def empty(storage: Storage) -> None:
 def require_same(root: str, stored: Manifest, wanted: Manifest) -> None:
     if stored.kind != wanted.kind:
         raise UsageError(f"{root} is {KIND_NAMES[stored.kind]}. Choose another output.")
+    if stored.plane and wanted.plane and stored.plane != wanted.plane:
+        raise UsageError(f"{root} was made on another radar grid. Choose another output.")
     differences = describe_differences(
         {"synthetic": stored.synthetic, **stored.settings},
         {"synthetic": wanted.synthetic, **wanted.settings},

@@ -1,34 +1,23 @@
 """The commands. Each is the Python function of the same name."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 import stormlens
 from stormlens import settings
-from stormlens.cli.flags import Command, flags_of
-from stormlens.errors import DONE, SOME_SET_ASIDE
+from stormlens.cli.calling import call, output
+from stormlens.cli.concepts import concepts, nowcast
+from stormlens.cli.flags import flags_of
 
 sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 model = click.option("--model", metavar="MODEL.json", help="Default: infrared-window texture.")
 
 
-def output(metavar: str, text: str) -> Callable[[Command], Command]:
-    return click.option("-o", "--output", required=True, metavar=metavar, help=text)
-
-
-def call(function: Callable[..., Any], arguments: dict[str, Any], show: bool = False) -> int:
-    result = function(**{name: value for name, value in arguments.items() if value is not None})
-    if show:
-        click.echo(result)
-    return SOME_SET_ASIDE if getattr(result, "set_aside", None) else DONE
-
-
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(stormlens.__version__, prog_name="stormlens")
 def root() -> None:
-    """Find overshooting storm tops in years of GOES imagery.
+    """Find overshooting storm tops in GOES imagery, and the concepts in a radar nowcaster.
 
     A SOURCE is a file, a folder, a glob or a URL, such as s3://noaa-goes19/ABI-L1b-RadM/.
 
@@ -37,11 +26,15 @@ def root() -> None:
     """
 
 
+root.add_command(concepts)
+root.add_command(nowcast)
+
+
 @root.command()
 @click.argument("folder", metavar="DIR")
-@flags_of(settings.Compute)
+@flags_of(settings.Demo)
 def demo(**arguments: Any) -> int:
-    """Train, detect, verify and report on synthetic storms.
+    """Find overshooting tops and discover concepts in synthetic storms.
 
     Example: stormlens demo demo
     """
@@ -128,7 +121,7 @@ def segment(**arguments: Any) -> int:
 
 @root.group()
 def ingest() -> None:
-    """Bring NOAA's files into a store."""
+    """Bring satellite and radar files into a store."""
 
 
 @ingest.command()
@@ -153,6 +146,18 @@ def mrms(**arguments: Any) -> int:
     Example: stormlens ingest mrms radar/ -o archive.zarr
     """
     return call(stormlens.ingest_mrms, arguments)
+
+
+@ingest.command()
+@sources
+@output("ARCHIVE", "The radar archive to make, or to add to.")
+@flags_of(settings.IngestRadar)
+def radar(**arguments: Any) -> int:
+    """Store gridded radar as mm/h: CF netCDF, Zarr or MRMS PrecipRate.
+
+    Example: stormlens ingest radar composites/ -o radar.zarr
+    """
+    return call(stormlens.ingest_radar, arguments)
 
 
 @root.group()

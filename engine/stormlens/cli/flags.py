@@ -28,16 +28,30 @@ METAVARS = {
     "flags": "N,N,...",
     "max_zenith": "DEG",
     "validate_from": "DATE",
+    "units": "TEXT",
+    "z_r": "A,B",
+    "no_echo": "DBZ",
+    **dict.fromkeys(("accumulation", "frame_step", "lead"), "MINUTES"),
+    **dict.fromkeys(("layout", "layer_axes", "output_axes"), "AXES"),
+    "thresholds": "MM_H,...",
+    "network": "MODULE:FACTORY",
+    "layer": "NAME",
+    "transform": "rate|log1p|dbz",
+    "forecasts": "rate|logits|probabilities",
+    "time": "TIME",
+    "at": "LAT,LON",
+    "space": "soft|z",
+    "apart": "HOURS",
 }
 
 
 def flags_of(model: type[Frozen]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         # Click lists the last option added first, so a command's own come before the shared ones.
-        for owner in reversed(model.__mro__):
-            for name in reversed(vars(owner).get("__annotations__", {})):
-                if name in model.model_fields:
-                    command = _option(name, model.model_fields[name])(command)
+        owners = (vars(owner).get("__annotations__", {}) for owner in model.__mro__)
+        for name in reversed(dict.fromkeys(name for own in owners for name in own)):
+            if name in model.model_fields:
+                command = _option(name, model.model_fields[name])(command)
         return command
 
     return decorate

@@ -2,16 +2,14 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from stormlens.archive.index import Index
 from stormlens.archive.schema import OBJECT_COUNT
 from stormlens.archive.storage import Storage
-from stormlens.errors import DamagedStoreError
+from stormlens.archive.tables import read_arrow, table_bytes
 from stormlens.kernels.jit import Array
 
 FOLDER = "objects.parquet"
-LARGEST_FILE_BYTES = 1 << 32
 ROW = np.dtype(
     [
         ("time", "datetime64[ms]"),
@@ -38,12 +36,8 @@ def replace_objects(storage: Storage, sector: str, times_ms: Array, objects: Arr
             rows = np.concatenate([before[~np.isin(before["time"], times)], rows])
         rows = rows[np.argsort(rows["time"], kind="stable")]
         columns = {name: np.ascontiguousarray(rows[name]) for name in COLUMNS}
-        table, stream = (
-            pa.table({"sector": pa.repeat(sector, len(rows)), **columns}),
-            pa.BufferOutputStream(),
-        )
-        pq.write_table(table, stream, use_dictionary=["sector", "time"], write_page_checksum=True)
-        storage.put({key: stream.getvalue().to_pybytes()})
+        table = pa.table({"sector": pa.repeat(sector, len(rows)), **columns})
+        storage.put({key: table_bytes(table, ["sector", "time"])})
 
 
 def unlisted(index: Index, slots: Array) -> dict[str, Array]:
@@ -72,15 +66,10 @@ def _days(times: Array) -> Array:
 
 def _read(storage: Storage, key: str) -> Array | None:
     """None if it is lost or damaged."""
-    try:
-        content = pa.BufferReader(storage.get(key, LARGEST_FILE_BYTES))
-    except (FileNotFoundError, DamagedStoreError):
+    table = read_arrow(storage, key)
+    if table is None or not set(COLUMNS) <= set(table.column_names):
         return None
-    try:
-        table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
-        rows = np.empty(len(table), ROW)
-        for name in COLUMNS:
-            rows[name] = table[name].to_numpy()
-    except (pa.ArrowException, OSError, KeyError, ValueError):
-        return None
+    rows = np.empty(len(table), ROW)
+    for name in COLUMNS:
+        rows[name] = table[name].to_numpy()
     return rows

@@ -8,6 +8,7 @@ import numpy as np
 
 from stormlens.archive.physical import Grid
 from stormlens.archive.placement import Placement
+from stormlens.archive.plane import Plane
 from stormlens.archive.scenes import Pixels
 from stormlens.archive.schema import MISSING_LABEL, OBJECT_COUNT, SEGMENTS
 from stormlens.archive.sector import Sector, scenes_like_mesoscale
@@ -18,10 +19,10 @@ from stormlens.errors import UsageError
 from stormlens.fields import objects
 from stormlens.fields.stored import FieldInputs, FieldJob, FieldScenes, Source
 from stormlens.kernels.cells import MEASURES, Rule, find_cells, gaussian, renumber
-from stormlens.kernels.geometry import FULL_DISK_SIDE, ground_points, scan_angles
+from stormlens.kernels.geometry import ground_points, scan_angles
 from stormlens.kernels.jit import Array
 from stormlens.runtime import gpus
-from stormlens.runtime.batches import Batch
+from stormlens.runtime.batches import WHOLE_SCENES, Batch
 from stormlens.runtime.device import Gpu
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
@@ -31,6 +32,7 @@ from stormlens.settings import Segment, parse
 
 USUAL_THRESHOLDS = {
     "temperature": {"below": 235.0},
+    "rain_rate": {"above": 1.0},
     **{name: {"above": 0.5} for name in ("probability", "detected", "convection")},
 }
 USUAL_DISTANCE = 10
@@ -39,7 +41,7 @@ MOST_PIXELS = 1 << 26  # of a scene, which is flooded whole: some 2.5 GB
 
 def segment(store: PathLike, output: PathLike, **settings: Any) -> Outcome:
     """Write the objects in a store's `variable`. Settings: `settings.Segment`."""
-    chosen = parse(Segment, settings).model_copy(update={"tile_size": 4 * FULL_DISK_SIDE})
+    chosen = parse(Segment, settings).model_copy(update=WHOLE_SCENES)
     source, recorded = Source(store, chosen), decided(chosen)
     manifest = source.manifest(output, "segments", SEGMENTS, source.grid, recorded)
     inputs = FieldInputs(source, chosen)
@@ -52,7 +54,7 @@ def segment(store: PathLike, output: PathLike, **settings: Any) -> Outcome:
             )
     with writing(output, manifest) as target, start_engine(chosen, [store, output]) as engine:
         rule, unlisted = rule_of(recorded), _unlisted(target, chosen)
-        job = WriteSegments(SEGMENTS, rule, chosen.min_area, source.grid, unlisted)
+        job = WriteSegments(SEGMENTS, rule, chosen.min_area, source.grid, manifest.plane, unlisted)
         outcome = update(engine, job, inputs, target, chosen)
     log.info("objects are listed in %s", target.storage.place(objects.FOLDER))
     return outcome
@@ -92,6 +94,7 @@ class WriteSegments(FieldJob):
     rule: Rule
     min_area: int
     grid: Grid
+    plane: Plane | None
     unlisted: Array
     label = "segmenting"
 
@@ -128,9 +131,11 @@ class WriteSegments(FieldJob):
         centres = self.grid.scan_pixels(
             *(measures[:, MEASURES.index(f"centroid_{a}")] for a in "yx")
         )
-        angles = scan_angles(scene["x_origin"], scene["y_origin"], *centres)
-        table["latitude"], table["longitude"], km2 = ground_points(
-            *angles, scene["projection_longitude"]
-        )
+        if self.plane:
+            degrees, km2 = self.plane.degrees(*centres), self.plane.pixel_km(*centres).prod(axis=0)
+        else:
+            angles = scan_angles(scene["x_origin"], scene["y_origin"], *centres)
+            *degrees, km2 = ground_points(*angles, scene["projection_longitude"])  # type: ignore[assignment]
+        table["latitude"], table["longitude"] = degrees
         table["area_km2"] = table["area"] * km2 * self.grid.row_step * self.grid.column_step
         return table

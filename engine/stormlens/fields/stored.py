@@ -1,7 +1,8 @@
 """What the jobs on one variable of a store have in common."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from stormlens.archive.window import Shape, Window
 from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array, Empty
 from stormlens.runtime.inputs import Inputs
-from stormlens.runtime.selection import Box, inside_box, select_stored
+from stormlens.runtime.selection import Box, inside_box, inside_radar_box, select_stored
 from stormlens.runtime.update import WriteJob
 from stormlens.settings import OfVariable
 
@@ -29,7 +30,8 @@ class FieldScenes(Scenes):
 
     source: StoredScenes
     variable: Physical
-    box: Box | None
+    outside: Callable[[Array, Window], Array] | None
+    """Of the box, for index rows and a window."""
 
     @property
     def work_shape(self) -> Shape:
@@ -48,8 +50,8 @@ class FieldScenes(Scenes):
         top, bottom, left, right = window
         stored = Window(top // zoom, -(-bottom // zoom), left // zoom, -(-right // zoom))
         values = self.variable.read(self.source, stored)
-        if self.box:
-            outside = ~inside_box(self.box, self.source.rows, stored)
+        if self.outside:
+            outside = self.outside(self.source.rows, stored)
             values[outside.repeat(zoom, axis=1).repeat(zoom, axis=2)] = np.nan
         return dict.fromkeys(variables, values[window.within(stored.zoomed(zoom))])
 
@@ -101,6 +103,7 @@ class Source:
             kind=kind,
             layers=(layer.name,),
             synthetic=made.synthetic,
+            plane=made.plane,
             settings=recorded,
             source=reference_to(self.store, output),
         )
@@ -112,7 +115,9 @@ class FieldInputs(Inputs):
     ) -> None:
         super().__init__()
         self.selected = select_stored(source.store, settings)
-        self._variable, self._box, self._stride = source.variable, settings.bbox, stride
+        self._variable, self._stride = source.variable, stride
+        made = source.store.manifest
+        self._outside = partial(_outside, settings.bbox, made) if settings.bbox else None
 
     def slabs(self, target: Store) -> Iterator[Scenes]:
         (layer,), variable = target.schema.layers, self._variable
@@ -125,7 +130,14 @@ class FieldInputs(Inputs):
             sides = zip(scenes.shape, self._stride, strict=True)
             height, width = (-(-side * variable.zoom // step) for side, step in sides)
             place = scenes.sector, (height, width), rows, scenes.addresses
-            yield FieldScenes(*place, scenes, variable, self._box)
+            yield FieldScenes(*place, scenes, variable, self._outside)
+
+
+def _outside(box: Box, made: Manifest, rows: Array, window: Window) -> Array:
+    if not made.plane:
+        return ~inside_box(box, rows, window)
+    inside = inside_radar_box(box, made.plane, Grid.of(made), window)
+    return np.broadcast_to(~inside, (len(rows), *window.shape))
 
 
 def _hash_of(layer: Layer, rows: Array) -> Array:

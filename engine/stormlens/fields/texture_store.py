@@ -27,6 +27,7 @@ from stormlens.settings import Cooccurrence, Texture, parse
 USUAL_RANGES = {
     "temperature": (180.0, 330.0),
     "reflectance": (0.0, 1.0),
+    "rain_rate": (0.0, 32.0),
     "brightness": (0.0, 255.0),
     **dict.fromkeys(("cool_contrast", "probability", "detected", "convection"), (0.0, 1.0)),
 }

@@ -27,7 +27,6 @@ from stormlens.runtime.update import Outcome, update
 from stormlens.settings import IngestMrms, parse
 
 MATCH_WITHIN_MS = 120_000
-SUFFIXES = (".grib2", ".grb2", ".grib", ".grb", ".gz")
 
 
 def ingest_mrms(sources: Sources, output: PathLike, **settings: Any) -> Outcome:
@@ -66,11 +65,11 @@ class RadarInputs(Inputs):
         self._files, unknown = [], []
         times = selection.select_stored(target, settings).column("time")
         for found in find_files(sources, radar_near(times)):
-            if not found.named and not found.has_suffix(SUFFIXES):
+            if not found.named and not found.has_suffix(mrms.SUFFIXES):
                 continue
             identity = mrms.identify(found.url)
             if isinstance(identity, str):
-                cause = f"is the wrong product: {identity}, not {mrms.PRODUCT}."
+                cause = f"is the wrong product: {identity}, not {mrms.FLAG.name}."
                 self.reject([SetAside(found.url, cause)])
             elif identity:
                 self._files.append(identity)
@@ -132,7 +131,7 @@ class RadarInputs(Inputs):
 def radar_near(times: Array) -> WantedRadar:
     edges = np.concatenate([times - MATCH_WITHIN_MS, times + MATCH_WITHIN_MS])
     days = np.unique(edges.astype("datetime64[ms]").astype("datetime64[D]"))
-    return WantedRadar(mrms.PRODUCT, frozenset(str(day).replace("-", "") for day in days))
+    return WantedRadar(mrms.FLAG.name, frozenset(str(day).replace("-", "") for day in days))
 
 
 def _read_through(file: mrms.RadarFile) -> None:

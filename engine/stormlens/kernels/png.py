@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stormlens.kernels.jit import Array, Real, kernel, scalar
+from stormlens.kernels.jit import Array, Index, Real, inner_loop, kernel, scalar
 
 NONE, SUB, UP, AVERAGE, PAETH = range(5)
 
@@ -16,29 +16,37 @@ def _paeth(left: Real, above: Real, corner: Real) -> Real:
 
 
 @kernel
-def unfilter(rows: Array) -> None:
-    """In place, on 8-bit grey rows that each start with their filter's number."""
+def unfilter(rows: Array, depth: int = 1) -> None:
+    """In place, on grey rows of `depth` bytes a pixel that each start with their filter's number."""
     above = np.zeros(rows.shape[1] - 1, np.uint8)
     for number in range(len(rows)):
         kind, row = rows[number, 0], rows[number, 1:]
-        left = corner = np.int64(0)
-        if kind == SUB:
-            for x in range(row.size):
-                left += np.int64(row[x])
-                row[x] = left
-        elif kind == UP:
+        if kind == UP:
             for x in range(row.size):
                 row[x] += above[x]
-        elif kind == AVERAGE:
-            for x in range(row.size):
-                row[x] = left = (np.int64(row[x]) + ((left + np.int64(above[x])) >> 1)) & 255
-        elif kind == PAETH:
-            for x in range(row.size):
-                over = np.int64(above[x])
-                # Most of a map is flat, where the predictor is known without waiting for it.
-                guess = left if over == corner else _paeth(left, over, corner)
-                row[x] = left = (np.int64(row[x]) + guess) & 255
-                corner = over
-        elif kind != NONE:
+        elif kind > PAETH:
             raise ValueError("a row has an unknown filter")
+        elif kind != NONE:
+            for byte in range(depth):
+                _unfilter_bytes(kind, row[byte:], above[byte:], np.uint64(depth))
         above = row
+
+
+@inner_loop
+def _unfilter_bytes(kind: int, row: Array, above: Array, depth: Index) -> None:
+    left = corner = np.int64(0)
+    places = range(np.uint64(0), np.uint64(row.size), depth)
+    if kind == SUB:
+        for x in places:
+            left += np.int64(row[x])
+            row[x] = left
+    elif kind == AVERAGE:
+        for x in places:
+            row[x] = left = (np.int64(row[x]) + ((left + np.int64(above[x])) >> 1)) & 255
+    else:
+        for x in places:
+            over = np.int64(above[x])
+            # Most of a map is flat, where the predictor is known without waiting for it.
+            guess = left if over == corner else _paeth(left, over, corner)
+            row[x] = left = (np.int64(row[x]) + guess) & 255
+            corner = over

@@ -1,4 +1,4 @@
-"""MRMS PrecipFlag files: GRIB2, plain or gzipped."""
+"""MRMS PrecipFlag and PrecipRate files: GRIB2, plain or gzipped."""
 
 import gzip
 import re
@@ -22,13 +22,20 @@ from stormlens.kernels.png import unfilter
 from stormlens.readers.opening import cut_short, damaged, opened
 
 NAME = re.compile(r"(?:MRMS_)?(?P<product>\w+?)_\d\d\.\d\d_(?P<time>20\d{6}-\d{6})")
-PRODUCT = "PrecipFlag"
-PRECIP_FLAG = (209, 6, 0)
+SUFFIXES = (".grib2", ".grb2", ".grib", ".grb", ".gz")
 PARAMETER_KEYS = ("discipline", "parameterCategory", "parameterNumber")
 TIME_KEYS = ("year", "month", "day", "hour", "minute", "second")
 LARGEST_FILE_BYTES = 1 << 29
 MOST_CELLS = 200_000_000
 _ECCODES_LOCK = threading.Lock()  # not every build of ecCodes is safe in threads
+
+
+class Product(NamedTuple):
+    name: str
+    parameter: tuple[int, int, int]
+
+
+FLAG, RATE = Product("PrecipFlag", (209, 6, 0)), Product("PrecipRate", (209, 6, 1))
 
 
 class RadarFile(NamedTuple):
@@ -49,7 +56,7 @@ class Grid(NamedTuple):
 
 @dataclass(frozen=True)
 class Field:
-    """A cell's flag is `offset + scale * codes[row, column]`; a negative one means no radar."""
+    """A cell's value is `offset + scale * codes[row, column]`; a negative one means no radar."""
 
     grid: Grid
     codes: Array
@@ -57,10 +64,10 @@ class Field:
     offset: float = 0.0
 
 
-def identify(url: str) -> RadarFile | str | None:
+def identify(url: str, product: Product = FLAG) -> RadarFile | str | None:
     """The file, or the name of the other product that it is; None if its name is not NOAA's."""
     parts = NAME.match(url.rpartition("/")[2])
-    if not parts or not parts["product"].endswith(PRODUCT):
+    if not parts or not parts["product"].endswith(product.name):
         return parts["product"] if parts else None
     try:
         time = datetime.strptime(parts["time"], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
@@ -70,15 +77,22 @@ def identify(url: str) -> RadarFile | str | None:
 
 
 def identify_by_content(url: str) -> RadarFile:
-    with opened(url) as stream, _precip_flag(_content(stream)) as (handle, _):
+    with opened(url) as stream, _message_of(FLAG, _content(stream)) as (handle, _):
         return RadarFile(_time_ms(handle), url)
 
 
-def read_field(file: RadarFile) -> Field:
+def header(url: str, product: Product) -> tuple[RadarFile, Grid]:
+    import eccodes
+
+    with opened(url) as stream, _message_of(product, _content(stream)) as (handle, _):
+        return RadarFile(_time_ms(handle), url), _grid(partial(eccodes.codes_get, handle))
+
+
+def read_field(file: RadarFile, product: Product = FLAG) -> Field:
     import eccodes  # slow to load, and a run with no new radar needs none of it
 
     with opened(file.url) as stream:
-        with _precip_flag(_content(stream)) as (handle, message):
+        with _message_of(product, _content(stream)) as (handle, message):
             if abs(_time_ms(handle) - file.time_ms) > 60_000:
                 raise FileFormatError(
                     f"holds the radar of {time_text(_time_ms(handle))}, which is not what its "
@@ -87,7 +101,8 @@ def read_field(file: RadarFile) -> Field:
             get = partial(eccodes.codes_get, handle)
             grid = _grid(get)
             picture = message[get("offsetBeforeData") : get("offsetAfterData")]
-            plain_grey = struct.pack(">4s2I5B", b"IHDR", grid.columns, grid.rows, 8, 0, 0, 0, 0)
+            bits = 16 if picture[24:25] == b"\x10" else 8
+            plain_grey = struct.pack(">4s2I5B", b"IHDR", grid.columns, grid.rows, bits, 0, 0, 0, 0)
             if (
                 get("packingType") != "grid_png"
                 or picture[12:29] != plain_grey
@@ -98,24 +113,24 @@ def read_field(file: RadarFile) -> Field:
             decimal = 10.0 ** -get("decimalScaleFactor")
             scale, offset = 2.0 ** get("binaryScaleFactor"), get("referenceValue")
         # ecCodes would turn the whole picture into float64, at many times the cost.
-        return Field(grid, _decode_png(picture, grid), scale * decimal, offset * decimal)
+        return Field(grid, _decode_png(picture, grid, bits // 8), scale * decimal, offset * decimal)
 
 
-def _decode_png(picture: bytes, grid: Grid) -> Array:
+def _decode_png(picture: bytes, grid: Grid, depth: int) -> Array:
     parts, start = [], 8
     while start < len(picture):
         size = int.from_bytes(picture[start : start + 4])
         if picture[start + 4 : start + 8] == b"IDAT":
             parts.append(picture[start + 8 : start + 8 + size])
         start += size + 12
-    rows = np.empty((grid.rows, grid.columns + 1), np.uint8)
+    rows = np.empty((grid.rows, grid.columns * depth + 1), np.uint8)
     try:
         if len(imagecodecs.deflate_decode(b"".join(parts), out=rows.reshape(-1))) != rows.size:
             raise ValueError("its picture is too small")
-        unfilter(rows)
+        unfilter(rows, depth)
     except (imagecodecs.DeflateError, ValueError) as error:
         raise damaged(error) from None
-    return rows[:, 1:]
+    return rows[:, 1:].view(f">u{depth}")
 
 
 def _content(stream: BinaryIO) -> bytes:
@@ -130,7 +145,7 @@ def _content(stream: BinaryIO) -> bytes:
     except (gzip.BadGzipFile, zlib.error) as error:
         raise damaged(error) from None
     if len(content) == LARGEST_FILE_BYTES:
-        raise FileFormatError("holds 512 MiB or more, far beyond any PrecipFlag file.")
+        raise FileFormatError("holds 512 MiB or more, far beyond any MRMS file.")
     return content
 
 
@@ -149,8 +164,8 @@ def _messages(content: bytes) -> Iterator[bytes]:
 
 
 @contextmanager
-def _precip_flag(content: bytes) -> Iterator[tuple[Any, bytes]]:
-    """The first PrecipFlag message and its handle; older files hold a second message."""
+def _message_of(product: Product, content: bytes) -> Iterator[tuple[Any, bytes]]:
+    """The product's first message and its handle; older files hold a second message."""
     import eccodes
 
     try:
@@ -159,7 +174,7 @@ def _precip_flag(content: bytes) -> Iterator[tuple[Any, bytes]]:
                 handle = eccodes.codes_new_from_message(message)
                 try:
                     parameter = tuple(eccodes.codes_get(handle, key, int) for key in PARAMETER_KEYS)
-                    if parameter == PRECIP_FLAG:
+                    if parameter == product.parameter:
                         yield handle, message
                         return
                 finally:
@@ -167,7 +182,8 @@ def _precip_flag(content: bytes) -> Iterator[tuple[Any, bytes]]:
     except (eccodes.CodesInternalError, ValueError) as error:
         raise damaged(error) from None
     raise FileFormatError(
-        f"is the wrong product: GRIB parameter {parameter}, where {PRODUCT} is {PRECIP_FLAG}."
+        f"is the wrong product: GRIB parameter {parameter}, where {product.name} is "
+        f"{product.parameter}."
     )
 
 

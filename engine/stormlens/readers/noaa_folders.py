@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import numpy as np
+
 from stormlens.readers.abi_names import CHANNELS, IMAGERY, PRODUCT, day_start_ms
 
-HOUR_MS, DAY_MS = 3_600_000, 86_400_000
+HOUR_MS, DAY_MS, YEAR_3000_MS = 3_600_000, 86_400_000, 32_503_680_000_000
 MOST_HOURS_NAMED = 31 * 24  # of a longer window, a bucket may hold little
 GOES_FOLDER = re.compile(
     rf"/(?P<product>{PRODUCT})(?:/(?P<year>20\d\d)(?:/(?P<day>\d{{3}})(?:/(?P<hour>\d\d))?)?)?$"
@@ -17,6 +19,8 @@ RADAR_FOLDER = re.compile(r"/(?P<product>[\w-]+)_\d\d\.\d\d(?:/(?P<day>20\d{6}))
 
 class Wanted:
     """Everything. Folders are given without a closing slash."""
+
+    takes_zarr = False  # as one file, whose URL ends in a slash
 
     def admits(self, folder: str) -> bool:
         return True
@@ -86,3 +90,22 @@ class WantedRadar(Wanted):
         if not parts or parts["day"] or not folder.endswith(f"/CONUS{parts[0]}"):
             return None
         return [f"{folder}/{day}" for day in sorted(self.days)]
+
+
+@dataclass(frozen=True)
+class WantedRain(Wanted):
+    product: str
+    start_ms: int
+    end_ms: int
+    takes_zarr = True
+
+    def admits(self, folder: str) -> bool:
+        if not (parts := RADAR_FOLDER.search(folder)):
+            return True
+        if not (parts["day"] and parts["product"].endswith(self.product)):
+            return WantedRadar(self.product, frozenset()).admits(folder)
+        first, last = (
+            str(np.datetime64(min(max(ms, 0), YEAR_3000_MS) // DAY_MS, "D")).replace("-", "")
+            for ms in (self.start_ms, self.end_ms)
+        )
+        return first <= parts["day"] <= last

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -49,9 +50,26 @@ def keeping_downloads() -> Iterator[None]:
 def version_of(url: str) -> str | None:
     """Differs from what `opened` saw once the file has changed. None if that cannot be told."""
     try:
-        return s3.version(url) if s3.is_s3(url) else _local_version(Path(url).stat())
+        if s3.is_s3(url):
+            return None if url.endswith("/") else s3.version(url)
+        versions = [_local_version(status) for status in _statuses(url)]
     except OSError:
         return None
+    return versions[0] if len(versions) == 1 else f"{zlib.crc32(repr(versions).encode()):x}"
+
+
+def modified_ms(url: str) -> int:
+    """0 where that is not known."""
+    try:
+        return max(status.st_mtime_ns for status in _statuses(url)) // 1_000_000
+    except OSError:
+        return 0
+
+
+def _statuses(url: str) -> list[os.stat_result]:
+    """Of a file, or of a folder and all in it."""
+    inside = sorted(Path(url).rglob("*")) if url.endswith("/") else []
+    return [path.stat() for path in (Path(url), *inside)]
 
 
 def _open(url: str, stack: ExitStack) -> tuple[BinaryIO, str]:

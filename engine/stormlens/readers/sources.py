@@ -25,7 +25,7 @@ class Found(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.url.rpartition("/")[2]
+        return self.url[self.url.rfind("/", 0, -1) + 1 :]
 
     def has_suffix(self, suffixes: tuple[str, ...]) -> bool:
         """False for partial downloads, checksums, and the "._" shadows that macOS makes."""
@@ -41,7 +41,9 @@ def as_list(sources: Sources) -> list[str]:
 
 def find_files(sources: Sources, wanted: Wanted) -> Iterator[Found]:
     for source in dict.fromkeys(as_list(sources)):
-        if not s3.is_s3(source):
+        if wanted.takes_zarr and "://" in source and source.rstrip("/").endswith(".zarr"):
+            yield Found(f"{source.rstrip('/')}/", True)
+        elif not s3.is_s3(source):
             yield from _expand(source, wanted)
         elif not source.endswith("/") and not has_magic(source) and s3.exists(source):
             yield Found(source, True)
@@ -86,8 +88,9 @@ def _walk(top: str, wanted: Wanted) -> Iterator[str]:
 
     for folder, subfolders, names in os.walk(top, onerror=fail, followlinks=True):
         path = Path(folder)
-        if path.resolve() in seen or "zarr.json" in names:
+        if (is_zarr := bool({"zarr.json", ".zgroup"} & set(names))) or path.resolve() in seen:
             subfolders.clear()
+            yield from [f"{path.as_posix()}/"] * (is_zarr and wanted.takes_zarr)
             continue
         seen.add(path.resolve())
         prefix = path.as_posix()

@@ -29,7 +29,7 @@ def performance_diagram(
     overall: pd.DataFrame, by_day: pd.DataFrame, names: Mapping[str, str], synthetic: bool
 ) -> str:
     """Roebber (2009): POD against success ratio, over curves of CSI and rays of bias."""
-    figure, axes = _figure(5.6, 5.2)
+    figure, axes = new_figure(5.6, 5.2)
     success, pod = np.meshgrid(*[np.linspace(0.002, 1, 200)] * 2)
     csi = 1 / (1 / success + 1 / pod - 1)
     contours = axes.contour(
@@ -52,11 +52,11 @@ def performance_diagram(
     axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
     axes.set(xlabel="Success ratio (1 - FAR)", ylabel="Probability of detection")
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.11), ncols=3, frameon=False, fontsize=8)
-    return _data_url(figure, synthetic)
+    return data_url(figure, synthetic)
 
 
 def curve(term: Curve, synthetic: bool) -> str:
-    figure, axes = _figure(4.4, 3.3)
+    figure, axes = new_figure(4.4, 3.3)
     edges = [_edges(cuts) for cuts in term.cuts]
     names = [AXIS_NAMES.get(name, name) for name in term.features]
     if len(edges) == 1:
@@ -68,11 +68,11 @@ def curve(term: Curve, synthetic: bool) -> str:
         mesh = axes.pcolormesh(*edges, term.scores.T, cmap="RdBu_r", vmin=-limit, vmax=limit)
         figure.colorbar(mesh, label="added to the logit")
         axes.set(xlabel=names[0], ylabel=names[1])
-    return _data_url(figure, synthetic)
+    return data_url(figure, synthetic)
 
 
 def scene_map(scene: SceneMap, synthetic: bool) -> str:
-    figure, axes = _figure(5.4, 4.7)
+    figure, axes = new_figure(5.4, 4.7)
     low, high = KELVIN_RANGE
     image = axes.imshow(scene.kelvin, cmap=GREYS, vmin=low, vmax=high, interpolation="nearest")
     said, seen = scene.detected, scene.labels
@@ -91,7 +91,7 @@ def scene_map(scene: SceneMap, synthetic: bool) -> str:
     axes.set(xticks=[], yticks=[])
     axes.set_title(scene.title, fontsize=10)
     figure.colorbar(image, label="channel 13 temperature (K)", shrink=0.8)
-    return _data_url(figure, synthetic)
+    return data_url(figure, synthetic)
 
 
 def _latitude(degrees: float) -> str:
@@ -109,12 +109,12 @@ def _edges(cuts: Sequence[float]) -> Array:
     return np.array([first - margin, *cuts, last + margin])
 
 
-def _figure(width: float, height: float) -> tuple[Figure, Axes]:
+def new_figure(width: float, height: float) -> tuple[Figure, Axes]:
     figure = Figure((width, height), layout="constrained")
     return figure, figure.add_subplot()
 
 
-def _data_url(figure: Figure, synthetic: bool) -> str:
+def data_url(figure: Figure, synthetic: bool) -> str:
     if synthetic:  # in the picture itself, which may be copied out of the page
         figure.suptitle("synthetic data", x=0.01, ha="left", fontsize=8, color="#a33a00")
     stream = io.BytesIO()

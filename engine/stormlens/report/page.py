@@ -1,4 +1,4 @@
-"""The verification report."""
+"""Rendering a page, and the verification report."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -30,6 +30,22 @@ def _score_text(value: float | None, name: str = "") -> str:
     return "n/a" if pd.isna(value) else f"{value:z.{5 if name.startswith('accuracy') else 3}f}"
 
 
+def _figure_text(value: float) -> str:
+    """Two or three digits, with no exponent."""
+    return f"{value:z,.{0 if abs(value) >= 10 else 1 if abs(value) >= 1 else 2}f}"
+
+
+def render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("stormlens.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters |= {"count": "{:,}".format, "score": _score_text, "figure": _figure_text}
+    return environment.get_template(template).render(values)
+
+
 def _draw(figure: str, *arguments: Any) -> str:
     from stormlens.report import figures
 
@@ -49,20 +65,13 @@ def verification_page(
     def picture(key: str, figure: str, *arguments: Any) -> str:
         return kept.get(key, partial(_draw, figure, *arguments))
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("stormlens.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters["count"] = "{:,}".format
-    environment.filters["score"] = _score_text
     names = split_names(summary)
     synthetic, synthetic_model = summary.synthetic, "model_trained_on" in summary.settings
     scored = tables["overall"], tables["by_day"]
     of_diagram = digest([table.to_csv() for table in scored], names, synthetic)
     terms = [(digest(summary.settings["model_sha256"], n), term) for n, term in enumerate(curves)]
-    return environment.get_template("verification.html").render(
+    return render(
+        "verification.html",
         summary=summary,
         synthetic_model=synthetic_model,
         splits={k: v for k, v in summary.splits.items() if k != "all" or len(summary.splits) > 2},

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
 
+from stormlens.archive.manifest import LONGEST_SIDE
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.window import Shape, Window
@@ -15,6 +16,7 @@ from stormlens.runtime.progress import Advance, progress
 from stormlens.settings import Run
 
 Summary = TypeVar("Summary")
+WHOLE_SCENES = {"tile_size": LONGEST_SIDE}  # the settings of a job that takes no tiles
 
 
 @dataclass(frozen=True)

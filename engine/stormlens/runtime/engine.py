@@ -3,6 +3,7 @@
 import ctypes
 import math
 import platform
+import threading
 import time
 import uuid
 from collections import deque
@@ -32,6 +33,7 @@ MOST_TASKS = 10_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 THREADS_A_CORE_ON_S3, MOST_THREADS_ON_S3 = 4, 64  # most are waiting for the network
 MOST_READERS = 20  # of one GPU; they share a GIL, and each holds a batch in pinned memory
+_running = threading.local()
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Engine:
     readers: int = 0
     """Threads that feed each GPU. A Dask task then takes a bundle of items, and hands them on."""
     address: str | None = None
+    client: Any = None
+    """Dask's, on a cluster, for a library that spreads its own work."""
 
     @contextmanager
     def map(
@@ -62,6 +66,13 @@ class Engine:
                 yield self._results(callers, run, failures, iter(items), ramp_up)
             finally:
                 failures[:] = [CancelledError()]
+
+    def one(self, function: Callable[[Item], Result], item: Item) -> Result:
+        return self.all(function, [item])[0]
+
+    def all(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        with self.map(function, items) as results:
+            return list(results)
 
     def _results(
         self,
@@ -132,10 +143,19 @@ def _run(name: str, function: Callable[[Item], Result], item: Item) -> Result | 
     _keep_freed_memory()
     if not (failures := _failures_of(name)):  # else each would sit out the same time-outs
         try:
+            _running.failures = failures
             return function(item)
         except Exception as error:
             failures.append(error)
+        finally:
+            _running.failures = []
     return _Failure(failures[0])
+
+
+def stop_if_unwanted() -> None:
+    """For a long task to call now and then, so that Ctrl-C or another's failure ends it."""
+    if getattr(_running, "failures", None):
+        raise CancelledError
 
 
 @lru_cache(maxsize=8)
@@ -168,7 +188,9 @@ def start_engine(
     from stormlens.runtime.cluster import connect, cores_a_gpu
 
     with connect(settings) as cluster:
-        engine = Engine(cluster.get, cluster.threads, address=cluster.address)
+        engine = Engine(
+            cluster.get, cluster.threads, address=cluster.address, client=cluster.client
+        )
         if settings.device == "gpu":
             readers = min(_threads_for(cores_a_gpu(cluster), places), MOST_READERS)
             device = Gpu() if has_kernels else Device()

@@ -78,13 +78,17 @@ class Inputs(ABC):
         return StormlensError(message)
 
     def inspect(
-        self, engine: Engine, function: Callable[[Item], Result], files: Sequence[Item]
+        self,
+        engine: Engine,
+        function: Callable[[Item], Result],
+        files: Sequence[Item],
+        unit: str = "files",
     ) -> list[Result]:
         """Look into files on the workers, and set the bad ones aside."""
         results = []
         if files:
             with (
-                progress("checking", len(files), "files") as advance,
+                progress("checking", len(files), unit) as advance,
                 engine.map(partial(or_bad_files, function), files) as answers,
             ):
                 for result in answers:

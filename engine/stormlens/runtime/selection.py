@@ -10,6 +10,7 @@ import numpy as np
 from stormlens.archive.index import Index
 from stormlens.archive.physical import Grid
 from stormlens.archive.placement import stored_versions
+from stormlens.archive.plane import Plane
 from stormlens.archive.scenes import StoredScenes, stored_scenes
 from stormlens.archive.schema import END_OF_TIME, INFRARED, NO_TIME, VISIBLE, positions
 from stormlens.archive.store import Store
@@ -17,7 +18,7 @@ from stormlens.archive.window import Shape, Window
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.geometry import latitude_longitude, scan_angles
 from stormlens.kernels.jit import Array
-from stormlens.settings import Run
+from stormlens.settings import Select
 
 Box = tuple[float, ...]
 Place = tuple[float, ...]  # x_origin, y_origin, projection_longitude
@@ -26,19 +27,19 @@ SKETCH_STEP = 16
 SKETCH_MARGIN_DEG = 2.0
 
 
-def time_window(settings: Run) -> tuple[int, int]:
+def time_window(settings: Select) -> tuple[int, int]:
     def milliseconds(time: datetime | None, default: int) -> int:
         return round(time.timestamp() * 1000) if time else default
 
     return milliseconds(settings.start, NO_TIME), milliseconds(settings.end, END_OF_TIME)
 
 
-def period_ms(settings: Run) -> int:
+def period_ms(settings: Select) -> int:
     """--every takes one scene of each such period, counted from midnight UTC in 1970."""
     return round(settings.every * 60_000) if settings.every else 1
 
 
-def best_of_each_period(time_ms: Array, layers: Array, settings: Run) -> Array:
+def best_of_each_period(time_ms: Array, layers: Array, settings: Select) -> Array:
     """Positions in rising times: the first with both bands, or else the first with channel 13."""
     if not settings.every:
         return np.arange(len(time_ms))
@@ -81,7 +82,7 @@ class Selection:
     def pixels(self) -> int:
         return sum(len(slots) * Window.whole(i.sector.shape).size for i, slots in self.sectors)
 
-    def thinned(self, settings: Run, like: Store | None = None) -> "Selection":
+    def thinned(self, settings: Select, like: Store | None = None) -> "Selection":
         """With `like`, ranked by the bands in that store, so that both take the same scenes."""
         kept = []
         for index, slots in self.sectors:
@@ -96,16 +97,21 @@ class Selection:
         return np.concatenate([index.column(name)[slots] for index, slots in self.sectors])
 
 
-def chosen_scenes(store: Store, settings: Run) -> Selection:
+def chosen_scenes(store: Store, settings: Select) -> Selection:
     """In the window, the sector and the box."""
-    if settings.bbox and Grid.of(store.manifest) != Grid():
+    plane = store.manifest.plane
+    if settings.bbox and not plane and Grid.of(store.manifest) != Grid():
         raise UsageError(f"{store.path} is not on the 2 km grid, which bbox needs. Leave it out.")
     indexes = (index for name, index in store.indexes.items() if settings.sector in (None, name))
     chosen = Selection([(index, index.current(*time_window(settings))) for index in indexes])
-    return chosen.where(partial(_overlapping, settings.bbox)) if settings.bbox else chosen
+    if settings.bbox and plane:  # the grid is the same for all
+        radar_window(settings.bbox, plane, plane.shape)
+    elif settings.bbox:
+        return chosen.where(partial(_overlapping, settings.bbox))
+    return chosen
 
 
-def select_stored(store: Store, settings: Run, like: Store | None = None) -> Selection:
+def select_stored(store: Store, settings: Select, like: Store | None = None) -> Selection:
     """The scenes that the settings choose; an error if there are none."""
     if settings.sector:
         store.index(settings.sector)  # names the sectors that there are
@@ -122,7 +128,7 @@ def _overlapping(box: Box, scenes: StoredScenes) -> Array:
     return np.array([overlaps(box, tuple(place), scenes.shape) for place in places])[which.ravel()]
 
 
-def describe(settings: Run) -> str:
+def describe(settings: Select) -> str:
     """The selection in words that can follow "no scene"."""
     parts = (
         settings.sector and f" of {settings.sector}",
@@ -136,6 +142,28 @@ def describe(settings: Run) -> str:
 def inside_box(box: Box, rows: Array, window: Window) -> Array:
     """Whether each pixel's centre lies in the box, over (scene, y, x)."""
     return np.stack([_inside(box, tuple(place), window) for place in positions(rows).tolist()])
+
+
+def inside_radar_box(box: Box, plane: Plane, grid: Grid, window: Window) -> Array:
+    return _contains(box, *plane.degrees(*grid.centres(window), crossed=True))
+
+
+def radar_window(box: Box | None, plane: Plane, shape: Shape) -> Window:
+    """The smallest window that has all of the box."""
+    whole = Window.whole(shape)
+    if not box:
+        return whole
+    if not plane.is_located:
+        raise UsageError("This radar grid has no latitudes and longitudes. Leave out bbox.")
+    rows, columns = np.zeros(shape[0], bool), np.zeros(shape[1], bool)
+    for tile in (cell.overlap(whole) for cell in whole.cells((512, 512))):
+        inside = inside_radar_box(box, plane, Grid(), tile)
+        rows[tile.top : tile.bottom] |= inside.any(axis=1)
+        columns[tile.left : tile.right] |= inside.any(axis=0)
+    if not rows.any():
+        raise UsageError("No pixel of the radar grid lies in bbox. Give WEST,SOUTH,EAST,NORTH.")
+    (top, *_), (left, *_) = down, across = rows.nonzero()[0].tolist(), columns.nonzero()[0].tolist()
+    return Window(top, down[-1] + 1, left, across[-1] + 1)
 
 
 @lru_cache(maxsize=4096)

@@ -1,0 +1,20 @@
+"""What the commands have in common."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from stormlens.cli.flags import Command
+from stormlens.errors import DONE, SOME_SET_ASIDE
+
+
+def output(metavar: str, text: str) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", required=True, metavar=metavar, help=text)
+
+
+def call(function: Callable[..., Any], arguments: dict[str, Any], show: bool = False) -> int:
+    result = function(**{name: value for name, value in arguments.items() if value is not None})
+    if show:
+        click.echo(result)
+    return SOME_SET_ASIDE if getattr(result, "set_aside", None) else DONE

@@ -1,0 +1,1 @@
+"""Forecast networks: a user's own, or the small U-Net that stormlens trains."""

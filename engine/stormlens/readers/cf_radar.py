@@ -1,0 +1,166 @@
+"""Gridded radar in CF netCDF or Zarr."""
+
+import gzip
+import io
+import re
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray
+
+from stormlens.archive.plane import Plane
+from stormlens.archive.s3 import is_s3
+from stormlens.archive.window import Window
+from stormlens.errors import BadFilesError, FileFormatError, PassingFileError, SetAside
+from stormlens.kernels.jit import Array
+from stormlens.readers import hdf5
+from stormlens.readers.cf_grid import Axes, Variables, find_grid, find_times
+from stormlens.readers.opening import LARGEST_DOWNLOAD_BYTES, damaged, opened
+from stormlens.readers.rain_units import Packing, Relation, parse_units, rain_rate
+from stormlens.settings import IngestRadar
+
+OF_RAIN = re.compile(r"precip|rain|accum|reflect|dbz|qpe|^(rr|tp|pr|pcp|prate)$", re.IGNORECASE)
+ABOUT_RAIN = re.compile(r"error|uncertain|quality|std|bias|spread", re.IGNORECASE)
+MOST_NAMED = 12
+RAW: Any = {"decode_cf": False, "cache": False, "create_default_indexes": False}
+_NETCDF_LOCK = threading.Lock()  # xarray locks the library's reads, but not all of its opening
+
+
+class Contents(NamedTuple):
+    """What a file holds, and how to read it."""
+
+    plane: Plane
+    variable: str
+    axes: Axes
+    packing: Packing
+    times: Array
+    factors: Array
+    """For each frame, what turns its values into mm/h; 0 for reflectivity."""
+
+
+def inspect(url: str, settings: IngestRadar) -> Contents:
+    with _variables(url) as variables:
+        name = _choose(variables, settings.variable)
+        dimension, times, hours = find_times(variables, name)
+        axes, plane = find_grid(variables, name, dimension)
+        own = variables[name]
+        if own.dtype.kind not in "iuf":
+            raise FileFormatError(f"has {own.dtype} in {name}, and not numbers.")
+        text = settings.units or own.attrs.get("units")
+        if not (units := parse_units(text)):
+            raise PassingFileError(
+                f"has {name} in units of {text!r}, which are no rate, depth or dBZ. Give --units."
+            )
+        if units.hours or not units.millimetres:
+            hours = np.array(units.hours or 1)
+        elif hours is None and settings.accumulation:
+            hours = np.array(settings.accumulation / 60)
+        elif hours is None:
+            raise PassingFileError(
+                f"has {name} as a depth of rain, but no time bounds. Give --accumulation MINUTES."
+            )
+        factors = np.broadcast_to(units.millimetres / hours, times.shape)
+        return Contents(plane, name, axes, Packing.of(own.attrs, own.dtype), times, factors)
+
+
+def read_frames(
+    url: str, contents: Contents, positions: Array, window: Window, relation: Relation
+) -> list[Array]:
+    """Each frame's window in mm/h."""
+    axes, (height, width) = contents.axes, contents.plane.shape
+    top, bottom, left, right = window
+    rows = slice(height - bottom, height - top) if axes.flip_y else slice(top, bottom)
+    columns = slice(width - right, width - left) if axes.flip_x else slice(left, right)
+    runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
+    with _variables(url) as variables:
+        own = variables[contents.variable]
+        if not np.array_equal(
+            find_times(variables, contents.variable)[1][positions], contents.times[positions]
+        ):
+            raise PassingFileError("changed while it was being read.")
+        place = dict.fromkeys(own.dims, 0) | {axes.y: rows, axes.x: columns}
+        stored = []
+        for run in runs:
+            frames = {axes.time: slice(run[0], run[-1] + 1)} if axes.time else {}
+            part = own.isel(place | frames).load().transpose(..., axes.y, axes.x)
+            stored += list(part.values.reshape(-1, *window.shape))
+    upright = np.s_[:: -1 if axes.flip_y else 1, :: -1 if axes.flip_x else 1]
+    return [
+        rain_rate(frame[upright], contents.packing, float(factor), relation)
+        for frame, factor in zip(stored, contents.factors[positions], strict=True)
+    ]
+
+
+def _choose(variables: Variables, wanted: str | None) -> str:
+    maps = {str(name): variable for name, variable in variables.items() if variable.ndim >= 2}
+    if wanted in maps:
+        return str(wanted)
+    likely = []
+    for name, variable in maps.items():
+        words = [name, *(str(variable.attrs.get(key)) for key in ("standard_name", "long_name"))]
+        units = parse_units(variable.attrs.get("units"))
+        named = any(map(OF_RAIN.search, words)) and not any(map(ABOUT_RAIN.search, words))
+        # Heights are in metres too, and winds in metres a second.
+        if (units and (named or (units.millimetres < 1000 and bool(units.hours)))) or units == (
+            0,
+            0,
+        ):
+            likely += [name] * (not any(map(ABOUT_RAIN.search, words)))
+    if len(likely) == 1 and not wanted:
+        return likely[0]
+    listed = ", ".join(
+        f"{name} ({maps[name].attrs.get('units', 'no units')})"
+        for name in (likely if likely[1:] and not wanted else list(maps))[:MOST_NAMED]
+    )
+    fault = f"no variable {wanted}" if wanted else "several variables that may be the rain"
+    fault = fault if wanted or likely else "no variable that is plainly rain"
+    advice = f"Give --variable, as one of: {listed}." if listed else "It holds no map."
+    raise PassingFileError(f"has {fault}. {advice}")
+
+
+@contextmanager
+def _variables(url: str) -> Iterator[Variables]:
+    """A folder's URL ends in a slash, and is Zarr."""
+    if url.endswith("/"):
+        try:
+            if is_s3(url):
+                raise FileFormatError("is Zarr on S3, which is not read. Copy it to a folder.")
+            with hdf5.naming_damage():
+                options = RAW | {"consolidated": False}
+                yield dict(xarray.open_dataset(url, engine="zarr", **options).variables)
+        except FileFormatError as error:
+            raise BadFilesError(SetAside(url, str(error))) from None
+        return
+    with opened(url) as stream:
+        source: Any = stream
+        if stream.read(2) == b"\x1f\x8b":
+            stream.seek(0)
+            try:
+                source = io.BytesIO(gzip.GzipFile(fileobj=stream).read(LARGEST_DOWNLOAD_BYTES))
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise damaged(error) from None
+        source.seek(0)
+        signature = source.read(len(hdf5.SIGNATURE))
+        source.seek(0)
+        is_local = source is stream and "://" not in url
+        if signature[:4] in (b"CDF\x01", b"CDF\x02"):
+            # The netCDF library would read the lost end of such a file as zeros, and so as dry.
+            with hdf5.naming_damage():
+                copy = io.BytesIO(source.read())
+                yield dict(xarray.open_dataset(copy, engine="scipy", **RAW).variables)
+        elif signature == hdf5.SIGNATURE:
+            with _NETCDF_LOCK, hdf5.naming_damage():
+                try:
+                    whole = url if is_local else source.read()
+                    dataset = xarray.open_dataset(whole, engine="netcdf4", **RAW)
+                except OSError as error:
+                    with hdf5.netcdf(url if is_local else "memory://", source):  # names the fault
+                        raise damaged(error.strerror) from None
+                with dataset:
+                    yield dict(dataset.variables)
+        else:
+            raise FileFormatError("is not netCDF-3, netCDF-4 or GRIB2.")
