@@ -20,6 +20,7 @@ lint: .venv/dev
 bench: .venv/dev
 	$(BIN)/python -m bench.overshoot
 	$(BIN)/python -m bench.fields
+	$(BIN)/python -m bench.concepts
 
 scale: .venv/dev
 	$(BIN)/python -m bench.scale

@@ -93,7 +93,7 @@ def main():
         require_gpu()
     except UsageError as error:
         sys.exit(f"error: {error}")
-    from bench import gpu_kernels
+    from bench import gpu_concepts, gpu_kernels
 
     started, rows, notes, failed = time.monotonic(), [], [], False
     sample, origin = sample_scene(notes)
@@ -106,6 +106,8 @@ def main():
             "texture and watershed": gpu_kernels.fields(sample, max(scenes // 16, 1), repeats),
             "a full disk's memory": gpu_kernels.memory(FULL_DISK_SIDE),
             "whole jobs": whole_jobs(sample, scenes, repeats, work),
+            "the soft silhouette": gpu_concepts.silhouette(40 * scenes),
+            "concept discovery": gpu_concepts.discovery(work, notes),
         }.items():
             print(f"{time.monotonic() - started:4.0f} s: {name}", file=sys.stderr, flush=True)
             try:

@@ -19,11 +19,15 @@ COMMANDS = [
     "ot train",
     "ot detect",
     "ot verify",
+    "ingest radar",
+    "nowcast train",
+    "concepts discover",
+    "concepts apply",
 ]
 
 
 def test_the_demo_leaves_a_marked_report_with_skill(tmp_path, command):
-    code, printed = command("demo", tmp_path)
+    code, printed = command("demo", tmp_path, "--no-concepts")
     summary = json.loads((tmp_path / "report" / "summary.json").read_text())
     assert (code, summary["synthetic"], summary["split"]) == (0, True, "unseen")
     assert 0.3 < summary["csi"] < 0.9 and summary["accuracy"] > summary["accuracy_never_storm"]

@@ -15,7 +15,7 @@ from stormlens.runtime import update
 FILE_EVENTS = ("open", "os.rename", "os.mkdir", "os.remove", "os.rmdir")
 ROOT = Path(__file__).parents[2]
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload([__name__, "stormlens.ingest.mrms", "stormlens.overshoot.demo"])
+_forks.set_forkserver_preload([__name__, "stormlens.ingest.mrms", "stormlens.showcase"])
 
 
 def signal_at(moment, folder, number, counter=None, victim=None):

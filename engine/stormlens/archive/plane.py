@@ -115,4 +115,4 @@ class Plane(Frozen):
         rows, columns = np.array([[0, 0, 1, 1], [0, 1, 0, 1]]) * (np.array(self.shape)[:, None] - 1)
         if self.is_located:
             return _on_the_globe(*self.degrees(rows, columns)) * EARTH_RADIUS_KM
-        return np.array(self.coordinates(rows, columns)) * KM_A_UNIT[self.units]
+        return np.multiply(self.coordinates(rows, columns), KM_A_UNIT[self.units])

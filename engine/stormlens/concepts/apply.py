@@ -12,11 +12,12 @@ from stormlens.archive.storage import PathLike, Storage
 from stormlens.archive.store import open_store
 from stormlens.concepts import names
 from stormlens.concepts.extract import Extraction, extract
-from stormlens.concepts.parts import SCENES, Part, claim, part_names, require_own_folder, times_of
+from stormlens.concepts.folders import claim, folder_at, require_own_folder
+from stormlens.concepts.parts import SCENES, Part, part_names, times_of
 from stormlens.concepts.scoring import Scoring, score_parts
 from stormlens.concepts.stages import Stage, key_of
 from stormlens.concepts.subject import network_at, view_for
-from stormlens.concepts.summary import Discovery, folder_at, read_summary
+from stormlens.concepts.summary import Discovery, read_summary
 from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.compute import torch_threads

@@ -84,7 +84,7 @@ def encoder_of(stored: Tensors) -> Encoder:
 def masked(prepared: Tensor, share: float, random: np.random.Generator) -> tuple[Tensor, Tensor]:
     """With patches left out at random, and where those are."""
     hidden = torch.from_numpy(random.random((len(prepared), PATCHES, 1)) < share).to(prepared)
-    patches = prepared.unflatten(1, (PATCHES, -1))  # type: ignore[no-untyped-call]
+    patches = prepared.unflatten(1, (PATCHES, -1))
     return (patches * ((1 - hidden) / (1 - share))).flatten(1), hidden
 
 

@@ -21,10 +21,10 @@ from stormlens.nowcast.tensors import Tensors
 from stormlens.runtime.engine import Engine, stop_if_unwanted
 from stormlens.runtime.progress import progress
 
-BLENDS_A_SYSTEM, TASKS = 4, 8
+BLENDS_A_SYSTEM, TASKS = 8, 8
 MOST_BYTES, MOST_BYTES_OF_FRAMES, MOST_PIXELS_READ = 1 << 26, 1 << 26, 1 << 28
 MARGIN, LARGEST_SIDE = 24, 384
-SMALLEST_SHARE = 0.1  # of the rain in a blend, for both parents to count
+SMALLEST_SHARE = 1 / 6  # of the rain in a blend, for both parents to count
 JITTER_CELLS, TRIES = 0.7, 8
 
 
@@ -57,7 +57,7 @@ def make_blends(
     extents = boxes[:, 2:] - boxes[:, :2]
     side = min(np.quantile(extents, 0.95) * stride + MARGIN, LARGEST_SIDE) // stride
     height, across = (int(min(max(side, 4), -(-own // stride))) for own in view.shape)
-    table = table[(extents <= (height, across)).all(axis=1)]
+    table = table.iloc[np.flatnonzero((extents <= (height, across)).all(axis=1))]
     count = min(most, BLENDS_A_SYSTEM * len(table), MOST_BYTES // (4 * width)) // TASKS
     frames = sequences.inputs
     most_times = max(MOST_PIXELS_READ // (frames * view.window.size), 2)

@@ -25,9 +25,10 @@ from stormlens.runtime.device import Device
 from stormlens.runtime.engine import stop_if_unwanted
 
 ROUNDS, SYSTEMS_A_STEP, LEARNING_RATE = 4, 192, 3e-3
-BLENDS_A_STEP = (384, 192, 192, 192)
+BLENDS_A_STEP = (384, 96, 96, 96)
 SHARPNESS, MIDPOINT = 14.0, 0.35  # of membership, over the cosine with a concept's prototype
-MASK, VOTERS, CORE_VOTE, SILHOUETTE_WEIGHT = 0.1, 20, 0.75, 2.0
+MASK, SILHOUETTE_WEIGHT = 0.1, 4.0
+VOTERS, SMALLEST_CORE, MOST_DOUBT = 20, 0.4, 0.25
 MEMBER = 0.5
 
 
@@ -74,8 +75,9 @@ class Clustering:
     sample: Stage
     autoencoder: Stage
     initial: Stage
-    blends: Stage | None
-    """None for the control, which learns from the shuffled sample and keeps all its clusters."""
+    blends: Stage
+    is_control: bool
+    """That learns from the shuffled sample, and keeps all its clusters."""
     steps: int
     neighbourhood: float
     seed: int
@@ -88,10 +90,10 @@ def train_clusterer(job: Clustering) -> None:
         learner, tests, dropped = _Learner(job), list[ClusterTest](), list[ClusterTest]()
         for _ in range(ROUNDS):
             learner.train()
-        while job.blends:
-            count, labels = len(learner.model.bias), learner.strongest()[learner.graph.nodes]
-            numbers = learner.graph.merges(labels, count)
-            tests = learner.graph.tests(numbers[labels], numbers.max() + 1)
+        while graph := learner.graph:
+            count, labels = len(learner.model.bias), learner.strongest()[graph.nodes]
+            numbers = graph.merges(labels, count)
+            tests = graph.tests(numbers[labels], numbers.max() + 1)
             require_clusters(tests, job.unit)
             dropped += [test for test in tests if not test.passes]
             kept = sorted(
@@ -112,17 +114,20 @@ class _Learner:
     def __init__(self, job: Clustering) -> None:
         sample, encoder = Sample(job.sample.load()), encoder_of(job.autoencoder.load())
         rows, self._device = sample.rows(TRAINING), compute.torch_device(job.device)
-        z, days = (sample.z if job.blends else shuffled(sample.z))[rows], sample.days[rows]
+        z, days = (shuffled(sample.z) if job.is_control else sample.z)[rows], sample.days[rows]
         del sample
-        blends = job.blends.load().arrays if job.blends else {"z": z[:0], "parents": rows[:0]}
+        blends = dict(job.blends.load().arrays)
         parents = np.searchsorted(rows, blends["parents"]).reshape(-1, 2)
+        if job.is_control:  # no rain has these vectors, so each feature is either parent's
+            first_parent = np.random.default_rng(0).integers(2, size=blends["z"].shape, dtype=bool)
+            blends["z"] = np.where(first_parent, z[parents[:, 0]], z[parents[:, 1]])
         labels, pre = job.initial.load().arrays["labels"][rows], encoder.pre(z)
         first = labels[:, None] == np.arange(labels.max() + 1)
-        self.graph = Graph(pre, days, job.neighbourhood) if job.blends else None
+        self.graph = None if job.is_control else Graph(pre, days, job.neighbourhood)
         sure = _cores(first, parents, np.vstack([pre, encoder.pre(blends["z"])]), days)
         self._first = (
             torch.from_numpy(first).float().to(self._device),
-            sure if job.blends else labels >= 0,
+            labels >= 0 if job.is_control else sure,
         )
         dimensions = max(encoder.last.out_features, first.shape[1])
         self.model = compute.seeded(
@@ -181,13 +186,17 @@ class _Learner:
 
 
 def _cores(members: Array, parents: Array, points: Array, days: Array) -> Array:
-    """The systems whose neighbours, among systems and blends, nearly all have just their label."""
+    """The systems whose neighbours, among systems and blends, most agree with their label.
+
+    The rest may be overlaps, which would teach the model that an overlap has one label.
+    """
     others = np.append(days, np.full(len(parents), days.min() - 1))
     near = neighbours(points[: len(days)], points, VOTERS, (days, others))
     votes = np.vstack([members, members[parents].any(axis=1)])[near].mean(axis=1)
-    core = members.any(axis=1) & (abs(votes - members).max(axis=1) <= 1 - CORE_VOTE)
-    without_core = ~members[core].any(axis=0)
-    return np.asarray(core | members[:, without_core].any(axis=1))
+    doubt, core = abs(votes - members).max(axis=1), np.zeros(len(days), bool)
+    for own in members.T:
+        core[own] = doubt[own] <= max(np.quantile(doubt[own], SMALLEST_CORE), MOST_DOUBT)
+    return core
 
 
 def _silhouette(soft: Tensor, memberships: Tensor) -> Tensor:
@@ -195,6 +204,6 @@ def _silhouette(soft: Tensor, memberships: Tensor) -> Tensor:
     shares = functional.normalize(memberships, p=1)
     distances = (2 - 2 * soft @ soft.T).clamp(min=1e-6).sqrt()
     own = distances @ shares / (shares.sum(0) - shares).clamp(min=1e-9)
-    nearest, second = own.topk(2, largest=False).values.split(1, dim=1)  # type: ignore[no-untyped-call]
+    nearest, second = own.topk(2, largest=False).values.split(1, dim=1)
     rival = torch.where(own == nearest, second, nearest)
     return (shares * (rival - own) / torch.maximum(own, rival).clamp(min=1e-9)).sum(1).mean()

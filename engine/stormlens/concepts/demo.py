@@ -31,7 +31,7 @@ EVENTS, EVENTS_A_DAY = 240, 4
 DAYS_APART = 6
 FIRST_MS = int(np.datetime64("2024-01-03T00:00", "ms").astype(np.int64))
 PLANE = Plane(shape=(SIDE, SIDE), y=(0, -PIXEL_KM), x=(0, PIXEL_KM), units="km")
-QUICK = {"training_steps": 500, "epochs": 6}
+QUICK: dict[str, Any] = {"training_steps": 500, "epochs": 6}
 NAMES = ("radar.zarr", "planted.csv", "concepts")
 
 

@@ -15,16 +15,17 @@ from stormlens.archive.store import Store, open_store, reference_to
 from stormlens.concepts import names
 from stormlens.concepts.atlas import atlas_page
 from stormlens.concepts.clustering import MEMBER
+from stormlens.concepts.folders import claim, folder_at, require_own_folder
 from stormlens.concepts.graph import ClusterTest
 from stormlens.concepts.labels import Labels, labelled_systems, match_labels, read_labels
 from stormlens.concepts.method import Method, Results
-from stormlens.concepts.parts import claim, require_own_folder, stored_parts
+from stormlens.concepts.parts import stored_parts
 from stormlens.concepts.probes import Ridge
 from stormlens.concepts.profiles import profile_of
 from stormlens.concepts.scoring import Scoring, score_parts
 from stormlens.concepts.stages import Stages, key_of
 from stormlens.concepts.subject import Subject
-from stormlens.concepts.summary import SUMMARY, Concept, Discovery, Models, folder_at, read_summary
+from stormlens.concepts.summary import SUMMARY, Concept, Discovery, Models, read_summary
 from stormlens.errors import StormlensError
 from stormlens.nowcast.compute import torch_threads
 from stormlens.nowcast.days import split_days
@@ -115,7 +116,7 @@ def _publish(
         source,
         named,
         labels and labels.key,
-    )  # type: ignore[union-attr]
+    )
     key = key_of(__version__, *decided)
     if not (before and before.key == key and folder.has(ATLAS)):
         models = Models(
@@ -132,7 +133,7 @@ def _publish(
             "skill": skill,
         }
         before = Discovery(
-            **about,  # type: ignore[arg-type]
+            **about,
             **_of_the_run(method, results, archive),
             **_of_the_concepts(method, results, scoring, tally, named),
             **_of_the_labels(method, results, scoring, labels),

@@ -57,7 +57,12 @@ class Extraction:
         with self.network.on(sequences.view.shape) as tiled:
             found: list[tuple[Array, Array, Array, list[bytes]]] = []
             part.save_vectors("z", self.width, self._vectors(tiled, sequences, found))
-        empty = np.empty(0, np.int64), np.empty((0, 6), np.int64), np.empty((0, len(PROFILE))), []
+        empty: Any = (
+            np.empty(0, np.int64),
+            np.empty((0, 6), np.int64),
+            np.empty((0, len(PROFILE))),
+            [],
+        )
         *arrays, outlines = zip(empty, *found, strict=True)
         at, boxes, measured = map(np.concatenate, arrays)
         columns = describe(at, boxes, measured, sequences.view, tiled.stride, self.network.spec)

@@ -5,7 +5,6 @@ Within a day, frames are minutes apart, and any cluster would seem to hold toget
 
 import numpy as np
 import torch
-from scipy import stats
 
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.sequences import evenly
@@ -13,7 +12,7 @@ from stormlens.settings import Frozen
 
 MOST_NODES, FEWEST_LINKS = 4000, 5
 FEWEST_DAYS, SMALLEST_SHARE, LEVEL = 3, 0.01, 0.05
-MOST_SWEEPS = 30
+MOST_SWEEPS, SHIFTS = 30, 99
 
 
 class ClusterTest(Frozen):
@@ -23,7 +22,7 @@ class ClusterTest(Frozen):
     cohesion: float
     """Share of its systems' neighbours that lie in it. By chance, that would be `share`."""
     p_value: float
-    """Of a one-sided t-test over its days, that cohesion exceeds chance."""
+    """Of its links within, against those of the same labels moved along time."""
 
     @property
     def passes(self) -> bool:
@@ -38,7 +37,13 @@ def neighbours(
     halves = among.square().sum(1) / 2
     if days:
         count = min(
-            count, len(points) - max(np.count_nonzero(days[1] == d) for d in np.unique(days[0]))
+            count,
+            len(points)
+            - int(
+                np.unique(days[1], return_counts=True)[1][
+                    np.isin(np.unique(days[1]), days[0])
+                ].max()
+            ),
         )
     for start in range(0, len(queries), 256):
         closeness = torch.from_numpy(queries[start : start + 256]) @ among.T - halves
@@ -93,21 +98,20 @@ class Graph:
         return float(between.trace() - (between.sum(axis=1) ** 2).sum())
 
     def tests(self, labels: Array, count: int = 0) -> list[ClusterTest]:
-        within, found = (labels[self._near] == labels[:, None]).mean(axis=1), []
+        """The nodes are in the order of time, so labels that are moved along it still last."""
+        shifts = np.arange(SHIFTS + 1) * len(labels) // (SHIFTS + 1)
+        moved, found = labels[np.arange(len(labels))[:, None] - shifts], []
         for cluster in range(count or labels.max() + 1):
-            own = labels == cluster
-            days = np.unique(self._days[own])
-            gains = [
-                within[own & (self._days == d)].mean() - own[self._days != d].mean() for d in days
-            ]
-            p_value = 1.0
-            if len(days) > 1:
-                error = max(np.std(gains, ddof=1) / len(days) ** 0.5, 1e-12)
-                p_value = stats.t.sf(np.mean(gains) / error, len(days) - 1)
-            cohesion = within[own].mean() if own.any() else 0
-            found.append(
-                ClusterTest(share=own.mean(), days=len(days), cohesion=cohesion, p_value=p_value)
+            own, members = labels == cluster, (moved == cluster).astype(np.float32)
+            by_chance = (self._degrees @ members) ** 2 / self._degrees.sum()
+            excess = (members * (self._links @ members)).sum(axis=0) - by_chance
+            test = ClusterTest(
+                share=own.mean(),
+                days=len(np.unique(self._days[own])),
+                cohesion=own[self._near[own]].mean() if own.any() else 0,
+                p_value=(excess >= excess[0]).mean(),
             )
+            found.append(test)
         return found
 
     def spread(self, labels: Array, points: Array) -> Array:

@@ -135,26 +135,28 @@ class Method:
             self.split.unit,
             self.engine.device,
         )
-        jobs = {real: Clustering(real, self._sampled, autoencoders.real, initial, blends, *rest)}
+        jobs = {
+            real: Clustering(real, self._sampled, autoencoders.real, initial, blends, False, *rest)
+        }
 
-        def control_for(count: int) -> Stage:
+        def control_for(count: int) -> Clustering:
             cut = partial(self._cut_control, autoencoders.control, count)
             first = self.stages.made("initial", cut, autoencoders.control.name, count)
-            control = self.stages.stage("clusterer", first.name, chosen.cluster_steps)
+            control = self.stages.stage("clusterer", first.name, blends.name, chosen.cluster_steps)
             jobs[control] = Clustering(
-                control, self._sampled, autoencoders.control, first, None, *rest
+                control, self._sampled, autoencoders.control, first, blends, True, *rest
             )
-            return control
+            return jobs[control]
 
         def train(missing: list[Stage]) -> None:
             with waiting("clustering"):
                 self.engine.all(train_clusterer, [jobs[stage] for stage in missing])
 
         if not real.find():
-            self.stages.made_in_tasks(
-                [real, control_for(int(initial.load().arrays["labels"].max()) + 1)], train
-            )
-        control = control_for(len(real.load().arrays["bias"]))
+            likely = control_for(int(initial.load().arrays["labels"].max()) + 1)
+            self.stages.made_in_tasks([real, likely.result], train)
+            self.stages.forget(likely.result, likely.initial)
+        control = control_for(len(real.load().arrays["bias"])).result
         self.stages.made_in_tasks([control], train)
         return Pair(real, control)
 

@@ -3,9 +3,8 @@
 A part's table is written last, and records the key of all that decided it.
 """
 
-import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,12 +17,11 @@ from stormlens.archive.schema import Column
 from stormlens.archive.storage import Storage
 from stormlens.archive.tables import read_arrow, table_bytes
 from stormlens.archive.window import Shape
-from stormlens.archive.writer import describe_differences
-from stormlens.errors import DamagedStoreError, UsageError
+from stormlens.errors import DamagedStoreError
 from stormlens.kernels.jit import Array
 
 SCENES, SEGMENTS, CONCEPTS = "scenes.parquet", "segments.parquet", "concepts.parquet"
-VECTORS, CLAIM = "vectors.zarr", "folder.json"
+VECTORS = "vectors.zarr"
 TABLE_OF = {"z": SEGMENTS, "soft": CONCEPTS}
 CHUNK_BYTES = 1 << 21
 HOUR_MS = 3_600_000
@@ -139,28 +137,6 @@ def stored_parts(storage: Storage) -> list[Part]:
     )
     names = {file.removesuffix(".parquet") for file in files}
     return [Part(storage, n) for n in sorted(names) if re.fullmatch(r"[\d-]{10}T\d\d", n)]
-
-
-def require_own_folder(
-    folder: Storage, kind: str, settings: Mapping[str, Any] | None = None
-) -> None:
-    """It must be vacant, or hold this kind of output, made with these settings."""
-    if folder.is_vacant():
-        return
-    try:
-        recorded = json.loads(folder.get(CLAIM)) if folder.has(CLAIM) else {}
-    except ValueError:
-        recorded = {}
-    if not isinstance(recorded, dict) or recorded.pop("kind", None) != kind:
-        raise UsageError(f"{folder.root} exists and holds something else. Choose another output.")
-    if differences := describe_differences(recorded, settings or {}):
-        raise UsageError(f"{folder.root} was made with {differences}. Choose another output.")
-
-
-def claim(folder: Storage, kind: str, settings: Mapping[str, Any] | None = None) -> None:
-    require_own_folder(folder, kind, settings)
-    if not folder.has(CLAIM):
-        folder.put({CLAIM: json.dumps({"kind": kind, **(settings or {})}).encode()})
 
 
 def chunk_rows(width: int) -> int:

@@ -10,11 +10,12 @@ from stormlens.archive.disk import replace_files
 from stormlens.archive.schema import time_text
 from stormlens.archive.storage import PathLike, Storage, local_path
 from stormlens.concepts.cases import of_different_events
+from stormlens.concepts.folders import folder_at
 from stormlens.concepts.names import names_of
 from stormlens.concepts.parts import CONCEPTS, HOUR_MS, Part, stored_parts, times_of
 from stormlens.concepts.scoring import Scoring
 from stormlens.concepts.stages import Stage
-from stormlens.concepts.summary import Discovery, folder_at, read_summary
+from stormlens.concepts.summary import Discovery, read_summary
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.spec import MINUTE_MS

@@ -82,6 +82,9 @@ class Stages:
             make(missing)
             self.took(missing[0].name.rpartition("-")[0], started)
 
+    def forget(self, *stages: Stage) -> None:
+        self._wanted -= {stage.file for stage in stages}
+
     def took(self, step: str, started: float) -> None:
         self.seconds[step] = self.seconds.get(step, 0) + time.perf_counter() - started
 

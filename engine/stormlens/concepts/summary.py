@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import JsonValue, ValidationError
 
-from stormlens.archive.storage import PathLike, Storage, local_path
-from stormlens.archive.store import storage_at
+from stormlens.archive.storage import Storage
 from stormlens.concepts.arms import Arm
 from stormlens.concepts.graph import ClusterTest
 from stormlens.concepts.influence import Influence
@@ -98,10 +97,6 @@ class Discovery(Frozen):
     """Between the concept vectors."""
     labels: list[LabelMatch]
     label_cosines: list[list[float]]
-
-
-def folder_at(place: PathLike) -> Storage:
-    return storage_at(local_path(place))
 
 
 def read_summary(folder: Storage) -> Discovery:

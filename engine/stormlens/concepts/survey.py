@@ -1,4 +1,4 @@
-"""`concepts survey`: a blind odd-one-out questionnaire, of whether concepts look alike to people."""
+"""`concepts survey`: a blind odd-one-out questionnaire on the concepts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,11 +20,12 @@ from stormlens.concepts.answers import (
 )
 from stormlens.concepts.cases import draw_systems, of_different_events
 from stormlens.concepts.clustering import MEMBER, clusterer_of
+from stormlens.concepts.folders import claim, folder_at, require_own_folder
 from stormlens.concepts.labels import labelled_systems, read_labels
-from stormlens.concepts.parts import claim, require_own_folder, stored_parts, times_of
+from stormlens.concepts.parts import stored_parts, times_of
 from stormlens.concepts.sample import Sample
 from stormlens.concepts.stages import Stage, key_of
-from stormlens.concepts.summary import Discovery, folder_at, read_summary
+from stormlens.concepts.summary import Discovery, read_summary
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.spec import MINUTE_MS
@@ -62,7 +63,8 @@ def concepts_survey(
         key = Key(survey=f"survey-{key_of(found.models, questions)[:8]}", questions=questions)
         if place.has(KEY) and read_key(place) != key:
             raise UsageError(
-                f"{place.root} holds another survey, whose answers need its key. Choose another output."
+                f"{place.root} holds another survey, whose answers need its key. Choose another "
+                "output."
             )
         pictures = draw_systems(engine, archive, pd.concat([systems for _, systems in asked]))
     rows = [pictures[n : n + len(CHOICES)] for n in range(0, len(pictures), len(CHOICES))]

@@ -58,7 +58,7 @@ def find_systems(activations: Array, now: Array, stride: int, settings: Segmenti
 def measure_rain(rain: Array, systems: Systems, stride: int, spec: Spec) -> Array:
     """`PROFILE` of each system, over (system, measure)."""
     back = _frames_tracked(spec)
-    reach = np.ceil(FASTEST_KM_H * back * spec.frame_step / 60 / spec.pixel_km)
+    reach = np.ceil(FASTEST_KM_H * back * spec.frame_step / 60 / spec.pixel_km) + 1
     return profile(rain, back, *systems, stride, WET_MM_H, int(min(reach, FARTHEST_PIXELS)))
 
 

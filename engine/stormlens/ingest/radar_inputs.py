@@ -11,7 +11,6 @@ import pandas as pd
 from stormlens.archive.describe import counted
 from stormlens.archive.placement import NO_SLOT, stored_versions
 from stormlens.archive.plane import Plane
-from stormlens.archive.repair import review_losses
 from stormlens.archive.scenes import Scenes, stored_scenes
 from stormlens.archive.schema import RADAR_SECTOR, radar_rows
 from stormlens.archive.sector import scenes_like_mesoscale
@@ -19,7 +18,6 @@ from stormlens.archive.storage import NOTES
 from stormlens.archive.store import Store
 from stormlens.archive.tables import read_table, table_bytes
 from stormlens.archive.window import Window
-from stormlens.archive.writer import Writer
 from stormlens.errors import DamagedStoreError, without_secrets
 from stormlens.kernels.jit import Array
 from stormlens.readers import mrms, radar_files
@@ -35,7 +33,7 @@ from stormlens.runtime.progress import log
 from stormlens.settings import IngestRadar
 
 SETTLED = f"{NOTES}/radar-files.parquet"
-KNOWN = {"url": str, "version": str, "time": "int64", "settled": bool}
+KNOWN: dict[str, Any] = {"url": str, "version": str, "time": "int64", "settled": bool}
 ADDRESS = np.dtype([("file", object), ("position", np.int64)])
 
 
@@ -66,11 +64,10 @@ class RadarFiles(Inputs):
         for start in range(0, len(frames), selection.SLAB_SCENES):
             yield self._scenes(frames.iloc[start : start + selection.SLAB_SCENES])
 
-    def compare_with_stored(self, target: Writer) -> None:
+    def compare_with_stored(self, target: Store) -> None:
         """Finds the frames that a new or rewritten file gives otherwise than the archive has."""
         if RADAR_SECTOR not in target.indexes:
             return
-        review_losses(target)
         index, frames = target.index(None), self._frames[self._in_window(self._frames["time"])]
         frames = frames[~frames["settled"]].sort_values(["file", "position"])
         for start in range(0, len(frames), selection.SLAB_SCENES):
@@ -187,7 +184,9 @@ class RadarFiles(Inputs):
         return (times >= start) & (times < end)
 
     def _chosen(self) -> pd.DataFrame:
-        frames = self._frames[self._usable(self._frames) & self._in_window(self._frames["time"])]
+        frames: pd.DataFrame = self._frames[
+            self._usable(self._frames) & self._in_window(self._frames["time"])
+        ]
         frames = frames.drop_duplicates("time", keep="last")
         times = frames["time"].to_numpy()
         return frames.iloc[selection.best_of_each_period(times, 0 * times, self._settings)]

@@ -35,6 +35,8 @@ def newest(step: steps.Step) -> Newest:
             store = labels = open_store(step.archive)
         case steps.Check():
             store, labels = open_store(step.store), None
+        case steps.RadarStep():
+            store, labels = open_store(step.archive), None
         case _:
             return Newest({}, {})
     by_day = isinstance(step, steps.Features) or (isinstance(step, steps.Detect) and step.model)

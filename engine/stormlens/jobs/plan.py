@@ -92,7 +92,7 @@ class _Planner:
                 parts = self._writing(step, planned)
                 planned.new = sum(int(part.new.sum()) for part in parts)
                 self.coming.setdefault(storage_at(step.output).identity, []).extend(parts)
-            case steps.Train() | steps.Verify() | steps.Check():
+            case steps.Train() | steps.Verify() | steps.Check() | steps.RadarStep():
                 parts = self._held(given[step.arguments[0]], step)
             case _:
                 return planned
@@ -110,6 +110,8 @@ class _Planner:
         if isinstance(step, steps.IngestMrms):
             parts = self._held(step.output, step)
             return [p._replace(new=p.new | _lack_labels(target, p) | step.replace) for p in parts]
+        if isinstance(step, steps.IngestRadar):
+            return list(_from_radar_files(step, target))
         if is_store(source) or (
             may_be_store(source) and storage_at(source).identity in self.coming
         ):
@@ -150,6 +152,18 @@ def _from_files(
         size = sum(size_of(file.url, file.listed_bytes) for file in files)
         planned.source_bytes = (planned.source_bytes or 0) + size
         yield part._replace(new=new)
+
+
+def _from_radar_files(step: steps.IngestRadar, target: Store) -> Iterator[_Part]:
+    from stormlens.ingest.radar_inputs import RadarFiles
+
+    with start_engine(Compute(), step.sources) as engine:
+        inputs = RadarFiles(step.sources, step, engine, target)
+        inputs.compare_with_stored(target)
+        for scenes in inputs.slabs(target):
+            times, changed = scenes.rows["time"].copy(), scenes.rows["revision"] > 0
+            part = _Part(scenes.sector, scenes.pixels // len(scenes), times, changed)
+            yield part._replace(new=changed | (_rows(target, part)["layers"] == 0))
 
 
 def _store_or_empty(place: str) -> Store:

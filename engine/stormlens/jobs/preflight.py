@@ -11,16 +11,25 @@ from stormlens.archive.storage import Storage, local_path
 from stormlens.archive.store import KIND_NAMES, is_store, may_be_store, open_store, storage_at
 from stormlens.archive.writer import require_same, require_store_or_vacant
 from stormlens.errors import NoFilesError, StormlensError, UsageError
+from stormlens.extras import NO_TORCH, has_torch
 from stormlens.jobs import steps
 from stormlens.jobs.file import Job, JobStep
 from stormlens.settings import OfVariable
 
 MADE_BY: dict[type, Kind] = {
     steps.IngestAbi: "archive",
+    steps.IngestRadar: "radar",
     steps.Features: "features",
     steps.Detect: "detections",
     steps.Texture: "texture",
     steps.Segment: "segments",
+}
+CONCEPT_OUTPUTS: dict[type, str] = {
+    steps.TrainNowcast: "file",
+    steps.Discover: "discovery",
+    steps.Apply: "application",
+    steps.Similar: "file",
+    steps.Survey: "survey",
 }
 OF_THE_DETECTOR = {"threshold", "max_zenith"}
 
@@ -90,7 +99,12 @@ class Preflight:
                 self._make_store(step.output, MADE_BY[type(step)])
                 self.outputs.append(storage_at(step.output))
             case steps.FileStep():
-                self._require_sources(step.sources, isinstance(step, steps.Features | steps.Detect))
+                if isinstance(step, steps.IngestRadar):  # its sources may be Zarr
+                    for source in step.sources:
+                        _require_existing(source)
+                else:
+                    derives = isinstance(step, steps.Features | steps.Detect)
+                    self._require_sources(step.sources, derives)
                 if isinstance(step, steps.IngestMrms):
                     self._require_store(step.output, "archive", "detections")
                 else:
@@ -106,11 +120,34 @@ class Preflight:
             case steps.Bench():
                 self._require_sources(step.sources or [], True)
                 self._make(str(local_path(step.output)), "report")
+            case steps.RadarStep() | steps.Similar() | steps.Survey():
+                self._check_concept_step(step)
             case steps.Demo():
+                if step.concepts and has_torch():
+                    self._make(f"{step.folder}/radar.zarr", "radar")
+                    self._make(f"{step.folder}/concepts", "discovery")
+                    self._make(f"{step.folder}/planted.csv", "file")
                 self._make(f"{local_path(step.folder)}/model.json", "model")
                 self._make(f"{step.folder}/archive.zarr", "archive")
                 self._make(f"{step.folder}/detections.zarr", "detections")
         return step
+
+    def _check_concept_step(self, step: steps.RadarStep | steps.Similar | steps.Survey) -> None:
+        if not has_torch():
+            raise UsageError(NO_TORCH)
+        from stormlens.concepts.folders import folder_at, require_own_folder
+
+        given, kind = step.places(), CONCEPT_OUTPUTS[type(step)]
+        if "archive" in given:
+            self._require_store(given["archive"], "radar")
+        for place in (given.get(name) for name in ("discovery", "weights", "labels", "applied")):
+            if place and folder_at(place).identity not in self._made:
+                _require_existing(place)
+        if step.output:
+            self._make(str(local_path(step.output)), kind)
+        if step.output and kind != "file":
+            require_own_folder(folder_at(step.output), kind)
+            self.outputs.append(folder_at(step.output))
 
     def _checked_report(self, step: steps.Verify, inherited: frozenset[str]) -> steps.Verify:
         from stormlens.overshoot.verify import refuse_detector_settings, require_replaceable
@@ -144,8 +181,8 @@ class Preflight:
                 if not may_be_archive or len(sources) > 1:
                     raise UsageError(f"{source} is a store, where NOAA's files are needed.")
                 self._require_store(source, "archive")
-            elif "://" not in source and not has_magic(source) and not Path(source).exists():
-                raise UsageError(f"{source} does not exist, and no earlier step makes it.")
+            else:
+                _require_existing(source)
 
     def _require_store(self, place: str, *kinds: Kind) -> str:
         kind = self._made.get(storage_at(place).identity)
@@ -169,6 +206,11 @@ class Preflight:
             folder = next(folder for folder in (path, *path.parents) if folder.is_dir())
             if not os.access(folder, os.W_OK):
                 raise UsageError(f"{folder} cannot be written to. Choose another output.")
+
+
+def _require_existing(source: str) -> None:
+    if "://" not in source and not has_magic(source) and not Path(source).exists():
+        raise UsageError(f"{source} does not exist, and no earlier step makes it.")
 
 
 def _require_workable(step: steps.FieldStep, source_exists: bool) -> None:

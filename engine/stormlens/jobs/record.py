@@ -33,7 +33,7 @@ class StepRecord(_Growing):
     """Scenes that were already up to date."""
     repaired: int = 0
     counts: dict[str, int] = Field(default_factory=dict)
-    """Pixels by outcome: of the scenes written, or at the top of a report."""
+    """Pixels by outcome: of the scenes written, or atop a report. Or systems by concept."""
     set_aside: list[SetAside] = Field(default_factory=list)
     """Bad files that no earlier run reported."""
     still_set_aside: int = 0

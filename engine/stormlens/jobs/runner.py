@@ -89,7 +89,14 @@ def _note_result(step: steps.Step, result: Any, record: StepRecord) -> None:
             record.counts = {name: getattr(result.summary, name) for name in COUNTS}
         case steps.Check():
             record.scenes, record.pixels = result.scenes, result.pixels
-        case steps.Info() | steps.Bench():
+        case steps.Apply():
+            record.scenes, record.unchanged = result.written, result.unchanged
+            record.counts = {f"concept_{n}": count for n, count in result.systems.items()}
+        case steps.Discover():
+            record.scenes = result.summary.scenes * ("segments" in result.seconds)
+            record.unchanged = result.summary.scenes - record.scenes
+            record.counts = {f"concept_{c.number}": c.systems for c in result.summary.concepts}
+        case steps.Info() | steps.Bench() | steps.Similar() | steps.Survey():
             for line in str(result).splitlines():
                 log.info("%s", line)
 

@@ -61,6 +61,14 @@ class Step(Frozen):
     def _file_beside_the_job(cls, given: str | None, info: ValidationInfo) -> str | None:
         return _beside_the_job(given, info) if given and ":" not in given else given
 
+    @field_validator("network", check_fields=False)
+    @classmethod
+    def _factory_beside_the_job(cls, given: str | None, info: ValidationInfo) -> str | None:
+        """A module that lies beside the job is meant, wherever the job is started."""
+        module, _, function = (given or "").rpartition(":")
+        file = _beside_the_job(f"{module.removesuffix('.py')}.py", info)
+        return f"{file}:{function}" if module.endswith(".py") or Path(file).is_file() else given
+
     @property
     def function(self) -> str:
         return self.command.replace(" ", "_")
@@ -75,7 +83,7 @@ class Step(Frozen):
         return {name: getattr(self, name) for name in type(self).model_fields if name in names}
 
 
-class SceneStep(Step, settings.Run):
+class SceneStep(Step, settings.Select):
     start: JobTime | None = None
     """First time to take, UTC: a date, a time, "3 days ago", "yesterday" or "today"."""
     end: JobTime | None = None
@@ -107,7 +115,7 @@ class WritingStep(SceneStep):
     output: Place
 
 
-class FileStep(WritingStep):
+class FileStep(WritingStep, settings.Run):
     sources: Sources
     """Files, folders, globs or URLs; for features and detect, one archive instead."""
     arguments: ClassVar[tuple[str, ...]] = ("sources", "output")
@@ -136,6 +144,10 @@ class IngestAbi(FileStep, settings.Write):
 
 class IngestMrms(FileStep, settings.IngestMrms):
     command: Literal["ingest mrms"]
+
+
+class IngestRadar(FileStep, settings.IngestRadar):
+    command: Literal["ingest radar"]
 
 
 class Features(FileStep, settings.Write):
@@ -176,7 +188,7 @@ class Info(Step):
     arguments = ("store",)
 
 
-class Demo(Step, settings.Compute):
+class Demo(Step, settings.Demo):
     command: Literal["demo"]
     folder: Place
     arguments = ("folder",)
@@ -188,6 +200,46 @@ class Bench(SceneStep, settings.Bench):
     output: Place
     model: Place | None = None
     arguments = ("sources", "output", "model")
+
+
+class RadarStep(SceneStep):
+    archive: Place
+    output: Place
+
+
+class TrainNowcast(RadarStep, settings.TrainNowcast):
+    command: Literal["nowcast train"]
+    arguments = ("archive", "output")
+
+
+class Discover(RadarStep, settings.Discover):
+    command: Literal["concepts discover"]
+    weights: Place | None = None
+    labels: Place | None = None
+    arguments = ("archive", "output", "weights", "labels")
+
+
+class Apply(RadarStep, settings.Apply):
+    command: Literal["concepts apply"]
+    discovery: Place
+    arguments = ("archive", "discovery", "output")
+
+
+class Similar(Step, settings.Similar):
+    command: Literal["concepts similar"]
+    discovery: Place
+    output: Place | None = None
+    applied: Place | None = None
+    arguments = ("discovery", "output", "applied")
+
+
+class Survey(Step, settings.Survey):
+    command: Literal["concepts survey"]
+    discovery: Place
+    output: Place
+    labels: Place | None = None
+    answers: Sources | None = None
+    arguments = ("discovery", "output", "labels", "answers")
 
 
 AnyStep = (
@@ -203,6 +255,12 @@ AnyStep = (
     | Bench
     | Texture
     | Segment
+    | IngestRadar
+    | TrainNowcast
+    | Discover
+    | Apply
+    | Similar
+    | Survey
 )
 STEPS: dict[str, type[Step]] = {
     get_args(step.model_fields["command"].annotation)[0]: step for step in get_args(AnyStep)

@@ -17,7 +17,7 @@ def _paeth(left: Real, above: Real, corner: Real) -> Real:
 
 @kernel
 def unfilter(rows: Array, depth: int = 1) -> None:
-    """In place, on grey rows of `depth` bytes a pixel that each start with their filter's number."""
+    """In place, on grey rows of `depth` bytes a pixel that start with their filter's number."""
     above = np.zeros(rows.shape[1] - 1, np.uint8)
     for number in range(len(rows)):
         kind, row = rows[number, 0], rows[number, 1:]

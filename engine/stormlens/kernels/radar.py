@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stormlens.kernels.jit import NAN, Array, inner_loop, kernel
+from stormlens.kernels.jit import NAN, ONE, Array, Real, inlined_loop, inner_loop, kernel
 
 GRID = 3  # a system's box is cut into so many bins a side
 PATCHES = GRID * GRID + 3  # then the spread, the highest and the lowest
@@ -20,7 +20,7 @@ PROFILE = (
     "shift_across",
     "unseen_pixels",
 )
-MOST_TRACKED_PIXELS = 256
+MOST_TRACKED_PIXELS, SHORT_BONUS, LANES = 192, 0.05, 8
 
 
 @kernel
@@ -111,57 +111,100 @@ def profile(
     for number, (frame, label, top, left, bottom, right) in enumerate(boxes):
         now, before, labels = rain[frame, -1], rain[frame, -1 - back], stack[frame]
         pixels = np.empty(((bottom - top) * (right - left) * stride * stride, 2), np.int64)
-        count = unseen = 0
-        total = peak = 0.0
+        sums, known, unseen, peak = np.zeros(7), 0, 0, 0.0
         for y in range(top * stride, min(bottom * stride, now.shape[0])):
-            for x in range(left * stride, min(right * stride, now.shape[1])):
-                if labels[y // stride, x // stride] == label:
-                    unseen += now[y, x] != now[y, x] or before[y, x] != before[y, x]
-                    if now[y, x] >= wet:
-                        pixels[count, 0], pixels[count, 1] = y, x
-                        count, total, peak = count + 1, total + now[y, x], max(peak, now[y, x])
-        own, pixels = table[number], pixels[:count]
+            for cell in range(left, right):
+                if labels[y // stride, cell] != label:
+                    continue
+                for x in range(cell * stride, min((cell + 1) * stride, now.shape[1])):
+                    rate = now[y, x]
+                    unseen += rate != rate or before[y, x] != before[y, x]
+                    pixels[known, 0], pixels[known, 1] = y, x
+                    known += rate == rate
+                    if rate >= wet:
+                        peak = max(peak, rate)
+                        for place, term in enumerate((1, y, x, y * y, x * x, y * x)):
+                            sums[place] += term
+                        sums[6] += rate
+        own, count = table[number], sums[0]
         own[0], own[11] = count, unseen
         if count:
-            own[1], own[2] = pixels[:, 0].mean(), pixels[:, 1].mean()
-            own[3], own[4], own[6:9] = total / count, peak, 0
-            for y, x in pixels:
-                own[6] += (y - own[1]) ** 2 / count
-                own[7] += (x - own[2]) ** 2 / count
-                own[8] += (y - own[1]) * (x - own[2]) / count
+            _, row, column, down_down, across_across, down_across, own[3] = sums / count
+            own[1], own[2], own[4] = row, column, peak
+            own[6], own[7] = down_down - row * row, across_across - column * column
+            own[8] = down_across - row * column
         if count and back:
-            down, across = _shift(now, before, pixels, reach)
-            own[9], own[10] = down, across
-            own[5] = _growth(now, before, labels, boxes[number, 2:], label, stride, down, across)
+            down, across = _shift(now, before, pixels[:known], reach)
+            own[5], own[9], own[10] = (
+                _growth(now, before, pixels[:known], down, across),
+                down,
+                across,
+            )
     return table
 
 
-@inner_loop
+@kernel
 def _shift(now: Array, before: Array, pixels: Array, reach: int) -> tuple[float, float]:
-    """Where the pattern came from: the best of a coarse search, refined to part of a pixel."""
-    spacing, best, down, across = max(reach // 3, 1), _match(now, before, pixels, 0, 0), 0, 0
-    span = reach // spacing
-    while spacing:
-        middle = down, across
-        for y in range(middle[0] - span * spacing, middle[0] + span * spacing + 1, spacing):
-            for x in range(middle[1] - span * spacing, middle[1] + span * spacing + 1, spacing):
-                # Along a band every shift fits alike, and the shortest is meant.
-                score = _match(now, before, pixels, y, x) - 0.02 * np.hypot(y, x) / reach
-                if score > best:
-                    best, down, across = score, y, x
-        spacing, span = spacing // 2, 1
-    best = _match(now, before, pixels, down, across)
-    if best <= 0:
+    """The shift with the highest correlation of the two frames' roots, to part of a pixel.
+
+    Each pixel adds to all shifts at once, so that the inner loops are vector loops.
+    """
+    side, top, left = 2 * reach + 1, pixels[0, 0], pixels[:, 1].min()
+    lanes = -(-side // LANES) * LANES
+    shape = pixels[-1, 0] - top + side, pixels[:, 1].max() - left + lanes
+    roots, seen = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    for y in range(max(top - reach, 0), min(top - reach + shape[0], now.shape[0])):
+        for x in range(max(left - reach, 0), min(left - reach + shape[1], now.shape[1])):
+            if before[y, x] == before[y, x]:
+                place = y - top + reach, x - left + reach
+                roots[place], seen[place] = np.sqrt(before[y, x]), 1
+    count = min(len(pixels), MOST_TRACKED_PIXELS)
+    sums = np.zeros((6, side * lanes), np.float32)
+    earlier, known = np.empty(side * lanes, np.float32), np.empty(side * lanes, np.float32)
+    for turn in range(count):
+        jitter = turn * 7919 % count * (len(pixels) - count) // count  # or a column could be all
+        y, x = pixels[(turn * len(pixels) + jitter) // count]
+        _copy_square(roots, y - top, x - left, lanes, earlier)
+        _copy_square(seen, y - top, x - left, lanes, known)
+        _add_pairs(np.sqrt(now[y, x]), earlier, known, sums)
+    n, a, aa, b, bb, ab = sums.astype(np.float64).reshape(6, side, lanes)
+    spread = (n * aa - a * a) * (n * bb - b * b)
+    usable = (2 * n > count) & (spread > 1e-8 * (n * aa) * (n * bb))
+    match = np.where(usable, (n * ab - a * b) / np.sqrt(np.abs(spread)), -1.0)
+    best, row, column = 0.0, -1, -1
+    for y, x in np.ndindex(side, side):
+        # Along a band every shift fits alike, and the shortest is meant.
+        score = match[y, x] - SHORT_BONUS * np.sqrt((y - reach) ** 2 + (x - reach) ** 2) / reach
+        if score > best:
+            best, row, column = score, y, x
+    if not (0 < row < side - 1 and 0 < column < side - 1):
         return np.nan, np.nan
-    above, below = (
-        _match(now, before, pixels, down - 1, across),
-        _match(now, before, pixels, down + 1, across),
-    )
-    behind, ahead = (
-        _match(now, before, pixels, down, across - 1),
-        _match(now, before, pixels, down, across + 1),
-    )
-    return down + _vertex(above, best, below), across + _vertex(behind, best, ahead)
+    down = _vertex(match[row - 1, column], match[row, column], match[row + 1, column])
+    across = _vertex(match[row, column - 1], match[row, column], match[row, column + 1])
+    return reach - row - down, reach - column - across
+
+
+@inlined_loop
+def _copy_square(image: Array, top: int, left: int, lanes: int, target: Array) -> None:
+    for row in range(len(target) // lanes):
+        source, line = image[top + row, left:], target[row * lanes :]
+        for block in range(lanes // LANES):
+            for x in range(LANES):
+                line[np.uint64(block * LANES + x)] = source[np.uint64(block * LANES + x)]
+
+
+@inlined_loop
+def _add_pairs(late: Real, earlier: Array, known: Array, sums: Array) -> None:
+    for place, (values, factor) in enumerate(
+        ((known, ONE), (known, late), (known, late * late), (earlier, ONE))
+    ):
+        total = sums[place]
+        for x in range(len(total)):
+            total[x] += values[x] * factor
+    squares, products = sums[4], sums[5]
+    for x in range(len(earlier)):
+        squares[x] += earlier[x] * earlier[x]
+        products[x] += earlier[x] * late
 
 
 @inner_loop
@@ -171,43 +214,13 @@ def _vertex(first: float, middle: float, last: float) -> float:
 
 
 @inner_loop
-def _match(now: Array, before: Array, pixels: Array, down: int, across: int) -> float:
-    """The correlation of the two frames' roots; -1 if most of the rain came from nowhere known."""
-    step = len(pixels) // MOST_TRACKED_PIXELS + 1
-    n = a = b = aa = bb = ab = 0.0
-    for place in range(0, len(pixels), step):
-        y, x = pixels[place, 0], pixels[place, 1]
-        if 0 <= y - down < now.shape[0] and 0 <= x - across < now.shape[1]:
-            one, other = np.sqrt(now[y, x]), np.sqrt(before[y - down, x - across])
-            if other == other:
-                n, a, b = n + 1, a + one, b + other
-                aa, bb, ab = aa + one * one, bb + other * other, ab + one * other
-    spread = (n * aa - a * a) * (n * bb - b * b)
-    return (
-        (n * ab - a * b) / np.sqrt(spread) if 2 * n * step > len(pixels) and spread > 1e-6 else -1
-    )
-
-
-@inner_loop
-def _growth(
-    now: Array,
-    before: Array,
-    labels: Array,
-    box: Array,
-    label: int,
-    stride: int,
-    down: float,
-    across: float,
-) -> float:
+def _growth(now: Array, before: Array, pixels: Array, down: float, across: float) -> float:
     """The change of the rain in the outline, which moves with it, over its mean: -2 to 2."""
     if down != down:
         return np.nan
-    back, left, late, early = round(down), round(across), 0.0, 0.0
-    for y in range(max(box[0] * stride, back), min(box[2] * stride, now.shape[0] + min(back, 0))):
-        for x in range(
-            max(box[1] * stride, left), min(box[3] * stride, now.shape[1] + min(left, 0))
-        ):
-            one, other = now[y, x], before[y - back, x - left]
-            if labels[y // stride, x // stride] == label and one == one and other == other:
-                late, early = late + one, early + other
+    late = early = 0.0
+    for place in range(len(pixels)):
+        y, x = pixels[place, 0] - round(down), pixels[place, 1] - round(across)
+        if 0 <= y < now.shape[0] and 0 <= x < now.shape[1] and before[y, x] == before[y, x]:
+            late, early = late + now[pixels[place, 0], pixels[place, 1]], early + before[y, x]
     return 2 * (late - early) / (late + early)

@@ -58,7 +58,7 @@ class Descent:
         passed = (self.done + 0.5) / self._steps
         self.optimiser.param_groups[0]["lr"] = self._rate * min(passed / 0.1, (1 - passed) / 0.9)
         self.optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         self.optimiser.step()
         self.done += 1
 

@@ -37,7 +37,7 @@ class Split(Frozen):
 
 
 def _starts(times_ms: Array, minutes: int) -> Array:
-    return times_ms - (times_ms - NOON_MS) % (minutes * MINUTE_MS)
+    return np.asarray(times_ms - (times_ms - NOON_MS) % (minutes * MINUTE_MS))
 
 
 def split_days(sequences: Sequences, seed: int) -> Split:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import pairwise, product
 from math import lcm
 
 import numpy as np
@@ -110,10 +110,7 @@ class Tiled:
         starts = [*range(0, last, step), last]
         edges = [
             0,
-            *(
-                min(start + halo, before + tile)
-                for before, start in zip(starts, starts[1:], strict=False)
-            ),
+            *(min(start + halo, before + tile) for before, start in pairwise(starts)),
             side,
         ]
         return list(zip(starts, edges, edges[1:], strict=False))

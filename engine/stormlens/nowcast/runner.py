@@ -72,7 +72,7 @@ class Runner:
 
     @torch.no_grad()
     def forecast(self, rain: Tensor, blanked: bool = False) -> Tensor:
-        """Probabilities over (batch, class, y, x). A blanked layer acts as if there were no rain."""
+        """Probabilities over (batch, class, y, x). A blanked layer acts as if it were dry."""
         if blanked and len(rain) not in self._dry_calls:
             self._dry_calls[len(rain)] = self._dry_pass(len(rain))[0]
 
@@ -82,7 +82,7 @@ class Runner:
 
         return self._classes(self._pass(rain, blank), len(rain))
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call, untyped-decorator]
+    @torch.enable_grad()
     def gradients(self, rain: Tensor, counted: Tensor) -> Tensor:
         """Of each class's expected area in the `counted` pixels, stacked as further channels."""
         nudges: list[Tensor] = []
@@ -159,7 +159,7 @@ class Runner:
         return -torch.diff(reached, dim=1, prepend=torch.ones_like(rate), append=0 * rate)
 
     def _find_layer(self) -> nn.Module:
-        layers = dict(self.module.named_modules(remove_duplicate=False))
+        layers: dict[str, nn.Module] = dict(self.module.named_modules(remove_duplicate=False))
         if self.spec.layer and self.spec.layer in layers:
             return layers[self.spec.layer]
         if not self.spec.layer:

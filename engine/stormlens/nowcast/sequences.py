@@ -153,11 +153,13 @@ def find_sequences(
     slots = index.current(int(first + offsets[0] - late), int(last + offsets[-1] + late + 1))
     slots = slots[index.column("covered_pixels")[slots] > 0]
     names = ["layers", *COLUMNS]
-    rows = np.rec.fromarrays([index.column(name)[slots] for name in names], names=names)
+    rows = np.empty(len(slots), [(name, store.schema.dtype[name]) for name in names])
+    for name in names:
+        rows[name] = index.column(name)[slots]
     stored, wanted = np.append(rows["time"], np.iinfo(np.int64).max // 2), times[:, None] + offsets
     members = np.searchsorted((stored[1:] + stored[:-1]) // 2, wanted)
     whole = (abs(stored[members] - wanted) <= late).all(axis=1)
-    every = Sequences(index.sector, view, times, members, slots, np.asarray(rows), timing.frames)
+    every = Sequences(index.sector, view, times, members, slots, rows, timing.frames)
     return every.take(whole)
 
 

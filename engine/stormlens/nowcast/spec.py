@@ -1,5 +1,6 @@
 """All that must be known of a network to run it, apart from its weights."""
 
+from itertools import pairwise
 from typing import Literal
 
 from stormlens.settings import Frozen, Interface
@@ -37,5 +38,5 @@ class Spec(Interface, Timing):
 
     def class_names(self) -> list[str]:
         edges = [f"{edge:g}" for edge in self.thresholds]
-        between = [f"{low} to {high} mm/h" for low, high in zip(edges, edges[1:], strict=False)]
+        between = [f"{low} to {high} mm/h" for low, high in pairwise(edges)]
         return [f"under {edges[0]} mm/h", *between, f"{edges[-1]} mm/h or more"]

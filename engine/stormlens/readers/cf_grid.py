@@ -16,6 +16,7 @@ from stormlens.kernels.jit import Array
 Variables = dict[Any, xarray.Variable]
 MOST_PIXELS = 200_000_000
 UNEVEN_STEPS = 0.1
+YEAR_1900, YEAR_2200 = -2_208_988_800, 7_258_118_400
 OTHER_TIMES = re.compile(r"start|begin|ref|init|origin|base|creat|bnds|bounds", re.IGNORECASE)
 ACROSS = re.compile(r"(?:n|r|grid_|projection_)?(?:x|xc|lon|longitude|east\w*)(?:_coordinate)?")
 LENGTHS = {"km": r"km|kilomet(er|re)s?", "m": r"m|met(er|re)s?"}
@@ -38,17 +39,20 @@ def _is_time(variable: xarray.Variable) -> bool:
 def _milliseconds(variable: xarray.Variable, like: xarray.Variable) -> Array:
     """To the second, as times in floating days are off by a little."""
     about = {key: like.attrs[key] for key in ("units", "calendar") if key in like.attrs}
-    about |= {key: variable.attrs[key] for key in ("_FillValue",) if key in variable.attrs}
+    values = variable.values.ravel()
     try:
-        plain = xarray.Variable("time", variable.values.ravel(), about)
-        coder = xarray.coders.CFDatetimeCoder(use_cftime=False, time_unit="ms")
-        times = coder.decode(plain).values.astype("datetime64[ms]")
+        # Only the unit and the origin are decoded: floating days overflow xarray's nanoseconds.
+        coder = xarray.coders.CFDatetimeCoder(use_cftime=False, time_unit="us")
+        origin, later = coder.decode(xarray.Variable("time", [0, 1], about)).values
     except (ValueError, OverflowError, TypeError):
         raise FileFormatError(f"has times that cannot be read: {about}.") from None
-    years = times.astype("datetime64[Y]").astype(int) + 1970
-    if np.isnat(times).any() or (years < 1900).any() or (years > 2200).any():
+    second = np.timedelta64(1, "s")
+    since_1970 = (origin - np.datetime64(0, "s")) / second
+    seconds = since_1970 + values.astype(np.float64) * ((later - origin) / second)
+    known = (values != variable.attrs.get("_FillValue", np.nan)).all()
+    if not (known and ((seconds >= YEAR_1900) & (seconds < YEAR_2200)).all()):
         raise FileFormatError("has a time that is missing, or is not within 1900 to 2200.")
-    return np.asarray((times.astype(np.int64) + 500) // 1000 * 1000).reshape(variable.shape)
+    return np.asarray(seconds.round().astype(np.int64) * 1000).reshape(variable.shape)
 
 
 def find_times(variables: Variables, name: str) -> tuple[str | None, Array, Array | None]:
@@ -84,8 +88,8 @@ def find_grid(variables: Variables, name: str, time: str | None) -> tuple[Axes, 
     own = variables[name]
     sides = [str(key) for key, size in own.sizes.items() if key != time and size > 1]
     if len(sides) != 2:
-        shape = ", ".join(f"{key} {size}" for key, size in own.sizes.items())
-        raise FileFormatError(f"has {name} over {shape}, which is not a map for each time.")
+        sizes = ", ".join(f"{key} {size}" for key, size in own.sizes.items())
+        raise FileFormatError(f"has {name} over {sizes}, which is not a map for each time.")
     y, x = sides[::-1] if _runs_across(variables, sides[0]) else sides
     shape = own.sizes[y], own.sizes[x]
     if shape[0] * shape[1] > MOST_PIXELS or max(shape) > LONGEST_SIDE:

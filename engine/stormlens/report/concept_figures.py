@@ -13,7 +13,7 @@ from stormlens.errors import printable
 from stormlens.kernels.jit import Array
 from stormlens.report.figures import data_url, new_figure
 
-_PAIRS = [to_hex(matplotlib.colormaps["tab20"](n)) for n in range(20)]  # type: ignore[arg-type]
+_PAIRS = [to_hex(matplotlib.colormaps["tab20"](n)) for n in range(20)]
 COLOURS = _PAIRS[::2] + _PAIRS[1::2]
 LONGEST_TICK, MOST_ANNOTATED = 24, 12
 

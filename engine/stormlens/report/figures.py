@@ -119,4 +119,8 @@ def data_url(figure: Figure, synthetic: bool) -> str:
         figure.suptitle("synthetic data", x=0.01, ha="left", fontsize=8, color="#a33a00")
     stream = io.BytesIO()
     figure.savefig(stream, format="png", dpi=130, metadata={"Software": None})
-    return f"data:image/png;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    return png_url(stream.getvalue())
+
+
+def png_url(content: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(content).decode()}"

@@ -1,13 +1,12 @@
 """A small picture of rain, with one system's outline."""
 
-import base64
-
 import imagecodecs
 import numpy as np
 from matplotlib.colors import to_rgba_array
 from scipy import ndimage
 
 from stormlens.kernels.jit import Array
+from stormlens.report.figures import png_url
 
 COLOURS_FROM_MM_H = {
     0.0: "#ffffff",
@@ -35,4 +34,4 @@ def rain_picture(rain: Array, inside: Array) -> str:
     shades = np.searchsorted(list(COLOURS_FROM_MM_H), rain, "right") - 1
     shades[np.isnan(rain)] = -2
     shades[inside & ~ndimage.binary_erosion(inside, np.ones((3, 3), bool))] = -1
-    return f"data:image/png;base64,{base64.b64encode(imagecodecs.png_encode(_PALETTE[shades])).decode()}"
+    return png_url(imagecodecs.png_encode(_PALETTE[shades]))

@@ -121,13 +121,13 @@ class Discover(Segmenting, Interface, TrainNowcast):
     """Share of a vector's patches that the autoencoder must fill in."""
     epochs: int = Field(10, ge=1, le=100_000)
     """Of the autoencoder, each of 32,768 vectors."""
-    blends: int = Field(16_000, ge=0, le=100_000)
+    blends: int = Field(24_000, ge=0, le=100_000)
     """Most pairs of systems to lay over each other, to learn what an overlap looks like."""
     clusters: int = Field(32, ge=2, le=256)
     """Of the first k-means, before any are merged."""
-    neighbourhood: float = Field(0.05, ge=0.001, le=0.5)
+    neighbourhood: float = Field(0.06, ge=0.001, le=0.5)
     """Share of the systems that count as one's neighbours. Less gives more concepts."""
-    cluster_steps: int = Field(1600, ge=4, le=1_000_000)
+    cluster_steps: int = Field(3200, ge=4, le=1_000_000)
     """Of the deep clustering."""
     directions: int = Field(1999, ge=19, le=20_000)
     """Random directions that each concept's influence is tested against."""

@@ -1,5 +1,6 @@
 """The soft silhouette (Vardakas et al. 2024)."""
 
+from functools import reduce
 from typing import Any
 
 import dask.system
@@ -47,7 +48,7 @@ def soft_silhouette(vectors: Any, memberships: Any) -> float:
         for n in range(lanes)
     }
     with _THREAD_POOLS.limit(limits=1, user_api="blas"):  # roots need their share of cores too
-        return mean_silhouette(sum(dask.threaded.get(graph, list(graph))), shares)
+        return mean_silhouette(reduce(np.add, dask.threaded.get(graph, list(graph))), shares)
 
 
 def _numbers(values: Any, name: str) -> Array:

@@ -14,6 +14,7 @@ _FUNCTIONS = {
     "argsort",
     "broadcast_to",
     "empty_like",
+    "hstack",
     "ravel",
     "stack",
     "unique",
@@ -32,6 +33,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     dtype = property(lambda self: self._values.dtype)
     ndim = property(lambda self: self._values.ndim)
     size = property(lambda self: self._values.size)
+    T = property(lambda self: ndarray(self._values.T, self._memory))
     device = property(lambda self: 0)
 
     def __len__(self):
@@ -46,6 +48,9 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __bool__(self):
         return bool(self.get())
 
+    def __float__(self):
+        return float(self.get())
+
     def __int__(self):
         return int(self.get())
 
@@ -59,11 +64,17 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def any(self):
         return _at_once(np.any, self)
 
-    def min(self):
-        return _at_once(np.min, self)
+    def min(self, axis=None, keepdims=False):
+        return _at_once(np.min, self, axis, keepdims=keepdims)
 
     def max(self):
         return _at_once(np.max, self)
+
+    def sum(self, axis=None, keepdims=False):
+        return _at_once(np.sum, self, axis, keepdims=keepdims)
+
+    def mean(self, axis=None):
+        return _at_once(np.mean, self, axis)
 
     def __array__(self, *arguments, **keywords):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
