@@ -69,6 +69,17 @@ PACKED = {"rain": {"dtype": "u2", "scale_factor": 0.25, "_FillValue": 65535, "zl
 WRITERS = {
     "plain": lambda f: save(dataset(RAIN), f / "a.nc"),
     "packed": lambda f: save(dataset(RAIN), f / "a.nc", encoding=PACKED),
+    "in small chunks": lambda f: save(
+        dataset(RAIN).transpose("x", "time", "y"),
+        f / "a.nc",
+        encoding={"rain": {"zlib": True, "chunksizes": (5, 2, 7)}},
+    ),
+    "packed netCDF-3": lambda f: save(
+        dataset(RAIN),
+        f / "a.nc",
+        format="NETCDF3_CLASSIC",
+        encoding={"rain": {"dtype": "i2", "scale_factor": 0.25, "_FillValue": -1}},
+    ),
     "netCDF-3": lambda f: save(dataset(RAIN), f / "a.nc", format="NETCDF3_CLASSIC"),
     "south first": lambda f: save(dataset(RAIN).isel(y=slice(None, None, -1)), f / "a.nc"),
     "x first": lambda f: save(dataset(RAIN).transpose("x", "time", "y"), f / "a.nc"),

@@ -15,7 +15,6 @@ from stormlens.nowcast.sequences import View
 from stormlens.nowcast.spec import Spec
 from stormlens.settings import Segmenting
 
-WET_MM_H = 0.1
 WET_SHARE, WET_SMOOTHING = 0.15, 0.8  # of a cell and those around it, for it to lie in a system
 FASTEST_KM_H, TRACKED_MINUTES, FARTHEST_PIXELS = 130, 20, 48
 EDGES = tuple(f"box_{edge}" for edge in ("top", "left", "bottom", "right"))
@@ -37,7 +36,7 @@ class Systems(NamedTuple):
 def find_systems(activations: Array, now: Array, stride: int, settings: Segmenting) -> Systems:
     """A watershed of the activations' length, within the cells that have rain."""
     count, height, width = activations.shape[:3]
-    shares = wet_shares(now, stride, WET_MM_H)
+    shares = wet_shares(now, stride)
     around = ndimage.gaussian_filter(np.nan_to_num(shares), WET_SMOOTHING, axes=(1, 2))
     squares = np.einsum("fyxc,fyxc->fyx", activations, activations)
     inside = (around >= WET_SHARE) & (shares == shares) & (squares > 0)
@@ -59,7 +58,7 @@ def measure_rain(rain: Array, systems: Systems, stride: int, spec: Spec) -> Arra
     """`PROFILE` of each system, over (system, measure)."""
     back = _frames_tracked(spec)
     reach = np.ceil(FASTEST_KM_H * back * spec.frame_step / 60 / spec.pixel_km) + 1
-    return profile(rain, back, *systems, stride, WET_MM_H, int(min(reach, FARTHEST_PIXELS)))
+    return profile(rain, back, *systems, stride, int(min(reach, FARTHEST_PIXELS)))
 
 
 def _frames_tracked(spec: Spec) -> int:

@@ -12,13 +12,12 @@ from stormlens.archive.storage import PathLike
 from stormlens.archive.writer import writing
 from stormlens.ingest.radar_inputs import RadarFiles
 from stormlens.kernels.jit import Array
+from stormlens.kernels.radar import count_rain
 from stormlens.readers.sources import Sources, as_list
 from stormlens.runtime.batches import WHOLE_SCENES, Batch
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.update import Outcome, WriteJob, update
 from stormlens.settings import IngestRadar, parse
-
-WET_MM_H = 0.1
 
 
 def ingest_radar(sources: Sources, output: PathLike, **settings: Any) -> Outcome:
@@ -43,7 +42,7 @@ def radar_manifest(settings: IngestRadar, synthetic: bool = False) -> Manifest:
 
 class StoreRain(WriteJob):
     label = "ingesting"
-    batch_factor = 4
+    batch_factor = 16  # a source chunk at the end of a batch is inflated for the next one too
 
     def pending(self, offered: Array, stored: Array) -> Array:
         """The source raises the revision of a frame that has changed."""
@@ -55,7 +54,5 @@ class StoreRain(WriteJob):
 
     def compute(self, batch: Batch, placement: Placement) -> tuple[Array, Pixels]:
         rows, pixels = batch.scenes.rows, batch.scenes.read(["rain_rate"], batch.tile)
-        for row, frame in zip(rows, pixels["rain_rate"], strict=True):
-            row["covered_pixels"] = np.count_nonzero(frame == frame)
-            row["wet_pixels"] = np.count_nonzero(frame >= WET_MM_H)
+        rows["covered_pixels"], rows["wet_pixels"] = count_rain(pixels["rain_rate"])
         return rows, pixels

@@ -4,6 +4,7 @@ import numpy as np
 
 from stormlens.kernels.jit import NAN, ONE, Array, Real, inlined_loop, inner_loop, kernel
 
+WET_MM_H = np.float32(0.1)
 GRID = 3  # a system's box is cut into so many bins a side
 PATCHES = GRID * GRID + 3  # then the spread, the highest and the lowest
 PROFILE = (
@@ -21,6 +22,27 @@ PROFILE = (
     "unseen_pixels",
 )
 MOST_TRACKED_PIXELS, SHORT_BONUS, LANES = 192, 0.05, 8
+
+
+@kernel
+def look_up(codes: Array, table: Array, target: Array) -> None:
+    """Of a stack of frames. NumPy would first widen the codes to 64 bits."""
+    for frame, row in np.ndindex(codes.shape[:2]):
+        source, line = codes[frame, row], target[frame, row]
+        for x in range(len(line)):
+            line[x] = table[source[x]]
+
+
+@kernel
+def count_rain(frames: Array) -> Array:
+    """Each frame's pixels that are known, and those that are wet."""
+    counts = np.zeros((2, len(frames)), np.int64)
+    for frame in range(len(frames)):
+        known = rainy = 0
+        for value in frames[frame].ravel():
+            known, rainy = known + (value == value), rainy + (value >= WET_MM_H)
+        counts[0, frame], counts[1, frame] = known, rainy
+    return counts
 
 
 @kernel
@@ -44,7 +66,7 @@ def coarsen(frames: Array, factor: int) -> Array:
 
 
 @kernel
-def wet_shares(frames: Array, stride: int, wet: float) -> Array:
+def wet_shares(frames: Array, stride: int) -> Array:
     """Of each cell of `stride` pixels a side; NaN where radar saw none of it."""
     count, height, width = frames.shape
     shape = count, -(-height // stride), -(-width // stride)
@@ -57,7 +79,7 @@ def wet_shares(frames: Array, stride: int, wet: float) -> Array:
         )
         for cell in range(shape[2]):
             for value in line[cell * stride : (cell + 1) * stride]:
-                wet_cells[cell] += value >= wet
+                wet_cells[cell] += value >= WET_MM_H
                 seen_cells[cell] += value == value
     return rainy / seen
 
@@ -103,9 +125,7 @@ def pool(values: Array, labels: Array, boxes: Array, summed: bool) -> Array:
 
 
 @kernel
-def profile(
-    rain: Array, back: int, stack: Array, boxes: Array, stride: int, wet: float, reach: int
-) -> Array:
+def profile(rain: Array, back: int, stack: Array, boxes: Array, stride: int, reach: int) -> Array:
     """PROFILE of the rain in each system's cells. Shifts and growth are over `back` frames."""
     table = np.full((len(boxes), len(PROFILE)), np.nan)
     for number, (frame, label, top, left, bottom, right) in enumerate(boxes):
@@ -121,7 +141,7 @@ def profile(
                     unseen += rate != rate or before[y, x] != before[y, x]
                     pixels[known, 0], pixels[known, 1] = y, x
                     known += rate == rate
-                    if rate >= wet:
+                    if rate >= WET_MM_H:
                         peak = max(peak, rate)
                         for place, term in enumerate((1, y, x, y * y, x * x, y * x)):
                             sums[place] += term

@@ -19,18 +19,22 @@ def distance_sums(
     left: Array, right: Array, shares: Array, tops: Iterable[int], side: int
 ) -> Array:
     """What the blocks from these rows to the right, and their mirror images, add to D @ shares."""
-    sums = np.zeros_like(shares)
+    sums, spans = np.zeros_like(shares), []
+    for start in range(0, len(shares), side):  # rows in the order of their labels use few columns
+        used = np.flatnonzero((shares[start : start + side].sum(axis=0) > 0).tolist())
+        spans.append(slice(used[0], used[-1] + 1))
     for top in tops:
         rows = slice(top, top + side)
         for start in range(top, len(shares), side):
             columns = slice(start, start + side)
             block = left[rows] @ right[columns].T
             np.sqrt(np.abs(block, out=block), out=block)
+            down, across = spans[top // side], spans[start // side]
             if start == top:
                 block.ravel()[:: len(block) + 1] = 0
             else:
-                sums[columns] += block.T @ shares[rows]
-            sums[rows] += block @ shares[columns]
+                sums[columns, down] += block.T @ shares[rows, down]
+            sums[rows, across] += block @ shares[columns, across]
     return sums
 
 

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from stormlens.errors import StormlensError
 from stormlens.kernels.jit import Array
+from stormlens.kernels.radar import WET_MM_H
 from stormlens.nowcast import compute
 from stormlens.nowcast.sequences import Sequences
 from stormlens.nowcast.skill import reaching
@@ -85,7 +86,7 @@ def _crops(sequences: Sequences, most: int, random: np.random.Generator) -> Arra
     count = 0
     for _, (rain,) in wet.batches(1):
         stop_if_unwanted()
-        if len(places := np.argwhere(rain[-2] >= 0.1)):
+        if len(places := np.argwhere(rain[-2] >= WET_MM_H)):
             corners = random.choice(places, each) - random.integers(sides, size=(each, 2))
             for top, left in corners.clip(0, shape - sides):
                 crops[count] = rain[:, top : top + sides[0], left : left + sides[1]]

@@ -5,8 +5,10 @@ import io
 import re
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +21,14 @@ from stormlens.errors import BadFilesError, FileFormatError, PassingFileError, S
 from stormlens.kernels.jit import Array
 from stormlens.readers import hdf5
 from stormlens.readers.cf_grid import Axes, Variables, find_grid, find_times
-from stormlens.readers.opening import LARGEST_DOWNLOAD_BYTES, damaged, opened
+from stormlens.readers.hdf5_chunks import ChunkMap, map_chunks
+from stormlens.readers.opening import (
+    LARGEST_DOWNLOAD_BYTES,
+    damaged,
+    keeping_downloads,
+    opened,
+    version_of,
+)
 from stormlens.readers.rain_units import Packing, Relation, parse_units, rain_rate
 from stormlens.settings import IngestRadar
 
@@ -40,9 +49,24 @@ class Contents(NamedTuple):
     times: Array
     factors: Array
     """For each frame, what turns its values into mm/h; 0 for reflectivity."""
+    dimensions: tuple[Any, ...]
+    version: str | None
+    chunks: ChunkMap | None = None
 
 
 def inspect(url: str, settings: IngestRadar) -> Contents:
+    with keeping_downloads():
+        contents = _describe(url, settings, None if url.endswith("/") else version_of(url))
+        if url.endswith("/"):
+            return contents
+        with opened(url) as stream:
+            if stream.read(len(hdf5.SIGNATURE)) != hdf5.SIGNATURE:
+                return contents
+            with hdf5.netcdf(url, stream) as file:
+                return contents._replace(chunks=map_chunks(hdf5.variable(file, contents.variable)))
+
+
+def _describe(url: str, settings: IngestRadar, version: str | None) -> Contents:
     with _variables(url) as variables:
         name = _choose(variables, settings.variable)
         dimension, times, hours = find_times(variables, name)
@@ -64,35 +88,52 @@ def inspect(url: str, settings: IngestRadar) -> Contents:
                 f"has {name} as a depth of rain, but no time bounds. Give --accumulation MINUTES."
             )
         factors = np.broadcast_to(units.millimetres / hours, times.shape)
-        return Contents(plane, name, axes, Packing.of(own.attrs, own.dtype), times, factors)
+        packing = Packing.of(own.attrs, own.dtype)
+        return Contents(plane, name, axes, packing, times, factors, own.dims, version)
 
 
 def read_frames(
-    url: str, contents: Contents, positions: Array, window: Window, relation: Relation
-) -> list[Array]:
-    """Each frame's window in mm/h."""
-    axes, (height, width) = contents.axes, contents.plane.shape
+    url: str,
+    contents: Contents,
+    positions: Array,
+    window: Window,
+    relation: Relation,
+    target: Array,
+) -> None:
+    """Fills `target` with each frame's window, in mm/h."""
+    axes, (height, width), factors = (
+        contents.axes,
+        contents.plane.shape,
+        contents.factors[positions],
+    )
     top, bottom, left, right = window
-    rows = slice(height - bottom, height - top) if axes.flip_y else slice(top, bottom)
-    columns = slice(width - right, width - left) if axes.flip_x else slice(left, right)
-    runs = np.split(positions, np.flatnonzero(np.diff(positions) != 1) + 1)
-    with _variables(url) as variables:
-        own = variables[contents.variable]
-        if not np.array_equal(
-            find_times(variables, contents.variable)[1][positions], contents.times[positions]
-        ):
-            raise PassingFileError("changed while it was being read.")
-        place = dict.fromkeys(own.dims, 0) | {axes.y: rows, axes.x: columns}
-        stored = []
-        for run in runs:
-            frames = {axes.time: slice(run[0], run[-1] + 1)} if axes.time else {}
-            part = own.isel(place | frames).load().transpose(..., axes.y, axes.x)
-            stored += list(part.values.reshape(-1, *window.shape))
-    upright = np.s_[:: -1 if axes.flip_y else 1, :: -1 if axes.flip_x else 1]
-    return [
-        rain_rate(frame[upright], contents.packing, float(factor), relation)
-        for frame, factor in zip(stored, contents.factors[positions], strict=True)
-    ]
+    place: dict[Any, range] = {
+        axes.y: range(height - bottom, height - top) if axes.flip_y else range(top, bottom),
+        axes.x: range(width - right, width - left) if axes.flip_x else range(left, right),
+    }
+    order = [contents.dimensions.index(name) for name in (axes.y, axes.x)]
+    upright = np.s_[:, :: -1 if axes.flip_y else 1, :: -1 if axes.flip_x else 1]
+    starts = np.flatnonzero((np.diff(positions) != 1) | (np.diff(factors) != 0)) + 1
+    with _reader(url, contents) as read:
+        for first, last in pairwise([0, *starts, len(positions)]):
+            place[axes.time] = range(positions[first], positions[last - 1] + 1)
+            stored = read([place.get(name, range(1)) for name in contents.dimensions])
+            frames = np.moveaxis(stored, order, [-2, -1]).reshape(-1, *window.shape)[upright]
+            rain_rate(frames, contents.packing, float(factors[first]), relation, target[first:last])
+
+
+@contextmanager
+def _reader(url: str, contents: Contents) -> Iterator[Callable[[list[range]], Array]]:
+    if contents.chunks:
+        with opened(url) as stream, hdf5.naming_damage():
+            yield partial(contents.chunks.read, stream)
+    else:
+        with _variables(url) as variables:
+            own = variables[contents.variable]
+            yield lambda wanted: own[tuple(slice(a.start, a.stop) for a in wanted)].values
+    # Looking at a Zarr folder's every file for each task would cost more than reading it.
+    if not url.endswith("/") and version_of(url) != contents.version:
+        raise BadFilesError(SetAside(url, "changed while it was being read."))
 
 
 def _choose(variables: Variables, wanted: str | None) -> str:

@@ -63,20 +63,21 @@ class RadarFrames(Scenes):
     def read(self, variables: Sequence[str], window: Window, empty: Empty = np.empty) -> Pixels:
         top, left = self.plane.corner
         source = Window(*(np.add(window, [top, top, left, left]).tolist()))
-        frames: list[Array] = []
+        frames, done = empty((len(self), *window.shape), np.float32), 0
         with BadFiles() as bad:
-            for _, together in groupby(self.addresses, lambda address: address["file"].url):
-                addresses = list(together)
-                positions = np.array([address["position"] for address in addresses])
+            for _, together in groupby(self.addresses["file"], lambda file: file.url):
+                files = list(together)
+                own, done = slice(done, done + len(files)), done + len(files)
                 with bad.noted():
-                    frames += self._of(addresses[0]["file"], positions, source)
-        return dict.fromkeys(variables, np.stack(frames) if frames[1:] else frames[0][None])
+                    self._fill(frames[own], files[0], self.addresses["position"][own], source)
+        return dict.fromkeys(variables, frames)
 
-    def _of(self, file: RainFile, positions: Array, window: Window) -> list[Array]:
+    def _fill(self, target: Array, file: RainFile, positions: Array, window: Window) -> None:
         if file.contents:
-            return cf_radar.read_frames(file.url, file.contents, positions, window, self.relation)
+            cf_radar.read_frames(file.url, file.contents, positions, window, self.relation, target)
+            return
         field = mrms.read_field(mrms.RadarFile(int(file.times[0]), file.url), mrms.RATE)
         if difference := self.plane.difference(_plane_of(field.grid)):
             raise BadFilesError(on_other_grid(file.url, difference))
         codes = field.codes[window.within(Window.whole(self.plane.shape))]
-        return [rain_rate(codes, Packing(field.scale, field.offset), 1, self.relation)]
+        rain_rate(codes[None], Packing(field.scale, field.offset), 1, self.relation, target)

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stormlens.kernels.jit import Array
+from stormlens.kernels.radar import look_up
 
 MILLIMETRES = {"mm": 1, "kgm-2": 1, "kg/m2": 1, "l/m2": 1, "cm": 10, "m": 1000, "in": 25.4}
 HOURS = {"s": 1 / 3600, "min": 1 / 60, "h": 1, "d": 24}
@@ -25,6 +27,7 @@ UNITS = re.compile(
     rf"({'|'.join(MILLIMETRES)})(?:/(\d*)({'|'.join(HOURS)})|({'|'.join(HOURS)})-1)?"
 )
 HEAVIEST_MM_H, EXTREME_DBZ = 5000.0, 98.0  # anything beyond is a code for missing
+PIXELS_AT_ONCE = 1 << 16  # so that the temporaries stay in the cache
 NETCDF_FILLS = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295}
 
 
@@ -93,18 +96,24 @@ class Packing(NamedTuple):
         return cls(scale, offset, tuple(missing), undetected, tuple(valid.tolist()), unsigned)
 
 
-def rain_rate(stored: Array, packing: Packing, factor: float, relation: Relation) -> Array:
-    """float32 mm/h. `factor` turns values into that, and is 0 for reflectivity."""
+def rain_rate(
+    stored: Array, packing: Packing, factor: float, relation: Relation, target: Array
+) -> None:
+    """Fills frames with mm/h. `factor` turns values into that, and is 0 for reflectivity."""
     if stored.dtype.kind in "iu" and stored.itemsize <= 2:
-        codes = stored.view(stored.dtype.str.replace("i", "u"))
-        return _table(stored.dtype.str[1:], packing, factor, relation).take(codes, mode="wrap")
-    return _converted(stored, packing, factor, relation)
+        table = _table(stored.dtype.str, packing, factor, relation)
+        look_up(stored.view(f"u{stored.itemsize}"), table, target)
+        return
+    rows = max(PIXELS_AT_ONCE // stored.shape[2], 1)
+    for frame, top in product(range(len(stored)), range(0, stored.shape[1], rows)):
+        some = np.s_[frame, top : top + rows]
+        target[some] = _converted(stored[some], packing, factor, relation)
 
 
 @lru_cache(maxsize=16)
 def _table(dtype: str, packing: Packing, factor: float, relation: Relation) -> Array:
     """A look-up is many times faster than a power."""
-    codes = np.arange(256 ** int(dtype[1]), dtype=f"u{dtype[1]}").view(dtype)
+    codes = np.arange(256 ** int(dtype[-1]), dtype=f"u{dtype[-1]}").view(dtype)
     return _converted(codes, packing, factor, relation)
 
 
@@ -112,10 +121,10 @@ def _converted(stored: Array, packing: Packing, factor: float, relation: Relatio
     if packing.unsigned:
         stored = stored.view(stored.dtype.str.replace("i", "u"))
     with np.errstate(over="ignore", invalid="ignore"):
-        exact = stored if stored.dtype == np.float32 else stored.astype(np.float64)
+        exact = stored.astype("f4" if stored.dtype.str[1:] == "f4" else "f8", copy=False)
         values = exact if packing[:2] == (1, 0) else exact * packing.scale + packing.offset
         if factor:
-            rate = (values * factor).astype(np.float32, copy=False)
+            rate: Array = (values * factor).astype(np.float32, copy=False)
             # Packing can leave a zero a little below itself.
             usable = (values >= -abs(packing.scale) / 2 * (packing[:2] != (1, 0))) & (
                 rate <= HEAVIEST_MM_H

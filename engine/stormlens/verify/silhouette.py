@@ -13,7 +13,7 @@ from stormlens.kernels.jit import Array, on_gpu
 from stormlens.kernels.silhouette import distance_sums, lifted, mean_silhouette
 
 SIDE_ON_CPU, SIDE_ON_GPU = 256, 8192  # a block stays in a core's cache, or fills a card
-FEWEST_SHARED = 2000
+FEWEST_SHARED, WIDE = 2000, 128
 MOST_MEMBERSHIPS = 1 << 28
 _THREAD_POOLS = ThreadpoolController()
 
@@ -37,8 +37,11 @@ def soft_silhouette(vectors: Any, memberships: Any) -> float:
     if points.ndim != 2 or not points.size:
         raise UsageError(f"vectors must be over (item, feature), not of shape {points.shape}.")
     shares = _shares(memberships if on_gpu(memberships) else np.asarray(memberships), len(points))
+    if not on_gpu(points):
+        order = np.argsort(shares.argmax(axis=1), kind="stable")
+        points, shares = points[order], shares[order]
     left, right = lifted(points / (abs(points).max() + np.finfo(float).tiny))
-    side = SIDE_ON_GPU if on_gpu(points) else SIDE_ON_CPU
+    side = SIDE_ON_GPU if on_gpu(points) else SIDE_ON_CPU * (1 + (points.shape[1] > WIDE))
     tops = range(0, len(points), side)
     if on_gpu(points) or len(points) < FEWEST_SHARED:
         return mean_silhouette(distance_sums(left, right, shares, tops, side), shares)
