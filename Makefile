@@ -29,7 +29,7 @@ resolve: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	echo 'torch>=2.13' | $(BIN)/uv pip compile --system-certs --no-annotate --extra gpu pyproject.toml -
 
-schemas: .venv/base
+schemas: .venv/dev
 	$(BIN)/python -m schemas.generate
 
 $(BIN)/python:

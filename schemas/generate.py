@@ -5,6 +5,7 @@ from pathlib import Path
 
 from stormlens.archive.manifest import Manifest
 from stormlens.benchmark.results import Benchmark
+from stormlens.concepts.summary import Discovery
 from stormlens.jobs.file import job_file_model
 from stormlens.jobs.record import Record
 from stormlens.overshoot.model import Model
@@ -17,6 +18,7 @@ MODELS = {
     "job": job_file_model(),
     "record": Record,
     "bench": Benchmark,
+    "concepts": Discovery,
 }
 WRITTEN_ONLY = (Record,)
 

@@ -117,7 +117,7 @@ def test_tiles_give_the_whole_grids_activations_and_systems(monkeypatch, shape):
         with made(**UNET)[1].on(shape) as tiled:
             maps = tiled.activations(rain), tiled.forecast(rain)
         found.append((*maps, find_systems(maps[0], rain[:, -1], 4, Segmenting()).labels))
-    assert tiled.runner.shape[1] == 192 and found[0][2].max() > 4
+    assert tiled.runner.shape[1] <= 192 and found[0][2].max() > 4
     for whole, joined in zip(*found, strict=True):
         np.testing.assert_allclose(joined, whole, atol=1e-5)
 

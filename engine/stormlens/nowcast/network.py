@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import pairwise, product
-from math import lcm
+from math import ceil, lcm
 
 import numpy as np
 import torch
@@ -44,9 +44,7 @@ class Network:
     def on(self, shape: Shape) -> Iterator["Tiled"]:
         """Threads get a copy each, since a network may keep a state."""
         spec, device = self.spec, torch_device(self.device)
-        padded = (-(-side // spec.multiple) * spec.multiple for side in shape)
-        largest = -(-max(TILE, 4 * spec.halo) // spec.multiple) * spec.multiple
-        height, width = spec.input_size or (min(side, largest) for side in padded)
+        height, width = spec.input_size or (_tile_side(side, spec) for side in shape)
         key = self.key, (height, width), device.type
         with _ONE_ON_THE_CARD if device.type == "cuda" else nullcontext(), torch_threads():
             for other in [other for other in list(_idle) if other != key]:
@@ -59,6 +57,14 @@ class Network:
                 runner = Runner(module, spec, (height, width), device)
             yield Tiled(runner, shape, isinstance(self.device, Gpu))
             _idle.setdefault(key, []).append(runner)
+
+
+def _tile_side(side: int, spec: Spec) -> int:
+    """The smallest that covers the grid in as few tiles as the largest would."""
+    overlap = 2 * spec.halo
+    count = max(ceil((side - overlap) / (max(TILE, 2 * overlap) - overlap)), 1)
+    step = ceil((side - overlap) / count / spec.multiple) * spec.multiple
+    return ceil((step + overlap if count > 1 else side) / spec.multiple) * spec.multiple
 
 
 class Tiled:

@@ -125,7 +125,7 @@ class Discover(Segmenting, Interface, TrainNowcast):
     """Most pairs of systems to lay over each other, to learn what an overlap looks like."""
     clusters: int = Field(32, ge=2, le=256)
     """Of the first k-means, before any are merged."""
-    neighbourhood: float = Field(0.06, ge=0.001, le=0.5)
+    neighbourhood: float = Field(0.08, ge=0.001, le=0.5)
     """Share of the systems that count as one's neighbours. Less gives more concepts."""
     cluster_steps: int = Field(3200, ge=4, le=1_000_000)
     """Of the deep clustering."""
