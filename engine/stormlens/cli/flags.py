@@ -40,7 +40,7 @@ METAVARS = {
     "forecasts": "rate|logits|probabilities",
     "time": "TIME",
     "at": "LAT,LON",
-    "space": "soft|z",
+    "space": "z|soft",
     "apart": "HOURS",
 }
 

@@ -26,8 +26,8 @@ from stormlens.runtime.engine import stop_if_unwanted
 
 ROUNDS, SYSTEMS_A_STEP, LEARNING_RATE = 4, 192, 3e-3
 BLENDS_A_STEP = (384, 96, 96, 96)
-SHARPNESS, MIDPOINT = 14.0, 0.35  # of membership, over the cosine with a concept's prototype
-MASK, SILHOUETTE_WEIGHT = 0.1, 4.0
+SHARPNESS, MIDPOINT = 24.0, 0.35  # of membership, over the cosine with a concept's prototype
+MASK, SILHOUETTE_WEIGHT = 0.1, 10.0
 VOTERS, SMALLEST_CORE, MOST_DOUBT = 20, 0.4, 0.25
 MEMBER = 0.5
 

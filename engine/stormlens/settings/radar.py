@@ -145,8 +145,8 @@ class Similar(Frozen):
     """Its number at that time. Default: the largest."""
     at: Annotated[tuple[float, ...], BeforeValidator(listed), AfterValidator(_place)] | None = None
     """Instead: the system nearest to LATITUDE,LONGITUDE."""
-    space: Literal["soft", "z"] = "soft"
-    """In which distances are measured."""
+    space: Literal["z", "soft"] = "z"
+    """Of the distances. soft keeps little but the concepts."""
     count: int = Field(10, ge=1, le=10_000)
     """Analogues to find, each from an event of its own."""
     apart: float | None = Field(None, ge=0, le=1e6)
