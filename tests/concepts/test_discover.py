@@ -13,6 +13,7 @@ import stormlens
 from stormlens import StormlensError, UsageError
 from stormlens.concepts import arms, autoencoder
 from stormlens.concepts.demo import write_planted
+from stormlens.nowcast import loading
 from stormlens.nowcast.compute import seeded
 from tests.support import networks
 from tests.support.processes import dask_cluster
@@ -126,6 +127,45 @@ def test_a_cluster_gives_the_same_tables(first, tmp_path):
     )
 
 
+def test_apply_takes_edited_code_only_if_it_acts_the_same(first, tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "source_sha256", lambda *_: "edited")
+    places = first.folder / "atlas", first.folder / "radar", tmp_path / "scored"
+    assert stormlens.concepts_apply(*places, network=LSTM["network"], end="2024-01-04").written
+    forward = networks.ConvLstm.forward
+    monkeypatch.setattr(networks.ConvLstm, "forward", lambda self, x: forward(self, 2 * x))
+    with pytest.raises(UsageError, match="no longer gives the activations"):
+        stormlens.concepts_apply(*places, network=LSTM["network"])
+
+
+def test_an_outage_within_a_box_is_not_assessed(first, tmp_path):
+    rain = np.full((9, 64, 64), 2, np.float32)
+    rain[6, :, :40] = np.nan
+    degrees = {
+        "y": ("y", -0.036 * np.arange(64), {"units": "degrees_north"}),
+        "x": ("x", 0.036 * np.arange(64), {"units": "degrees_east"}),
+    }
+    stormlens.ingest_radar(
+        save(dataset(rain).assign_coords(degrees), tmp_path / "a.nc"), tmp_path / "radar"
+    )
+    places = first.folder / "atlas", tmp_path / "radar", tmp_path / "scored"
+    assert (
+        stormlens.concepts_apply(
+            *places, network=LSTM["network"], bbox="0.3,-2,1.4,-0.5"
+        ).not_assessed
+        == 6
+    )
+    scenes = pd.read_parquet(tmp_path / "scored/scenes.parquet")
+    assert (
+        scenes["covered"].dropna().to_dict() == {3: 1, 4: 1, 5: 1}
+        and scenes["systems"].count() == 3
+    )
+    case = {"applied": places[2], "time": "2021-06-01T12:20"}
+    found = stormlens.concepts_similar(places[0], at=(-1, 1), **case).iloc[0]
+    assert -2 < found["latitude"] < -0.5 and 0.3 < found["longitude"] < 1.4
+    with pytest.raises(UsageError, match="km away"):
+        stormlens.concepts_similar(places[0], at=(46, 11), **case)
+
+
 def test_apply_runs_no_code_that_only_the_folder_names(first, tmp_path):
     with pytest.raises(UsageError, match=r"made with network as tests.*ConvLstm"):
         stormlens.concepts_apply(first.folder / "atlas", first.folder / "radar", tmp_path / "out")
@@ -154,6 +194,7 @@ def test_an_archive_with_too_little_rain_is_named(tmp_path, command, wet_frames,
     [
         ({"network": "tests.support.networks:Overflowing", "layer": "pool"}, "activations.* NaN"),
         (LSTM | {"min_pixels": 10_000}, "too few rain systems"),
+        ({"network": "tests.support.networks:Frozen", "layer": "pool"}, "No gradient leads"),
         ({"training_steps": 1}, "does not beat persistence"),
         ({"layout": "btchw"}, "layout describes a network of your own"),
         ({"layer": "middle.9"}, "no layer middle.9.*bottleneck"),

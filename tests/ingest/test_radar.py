@@ -3,6 +3,7 @@ import os
 import signal
 
 import eccodes
+import netCDF4
 import numpy as np
 import pandas as pd
 import pyproj
@@ -53,6 +54,22 @@ def time_bounds(folder):
     save(data, folder / "a.nc", encoding={"time": days, "edges": days})
 
 
+def bounds_in_their_own_units(folder):
+    data = dataset(RAIN / 12, units="mm")
+    edges = 5 * np.arange(3)[:, None] + [5, 10]
+    save(data, folder / "a.nc")
+    with netCDF4.Dataset(folder / "a.nc", "a") as file:
+        file.createDimension("nv", 2)
+        file.createVariable("edges", "i4", ("time", "nv"))[:] = edges
+        file["edges"].units, file["time"].bounds = "minutes since 2021-06-01 11:50", "edges"
+
+
+def start_and_end(folder):
+    data, ends = dataset(RAIN / 12, 5 * np.arange(3) - 2.5, units="mm"), 5 * np.arange(3)
+    times = {"scan_start": ends - 0.5, "start_time": ends - 5, "end_time": ends}
+    save(data.assign({name: ("time", at(own)) for name, own in times.items()}), folder / "a.nc")
+
+
 def gzipped(folder):
     path = save(dataset(RAIN), folder / "a.nc")
     path.with_suffix(".nc.gz").write_bytes(gzip.compress(path.read_bytes()))
@@ -93,6 +110,9 @@ WRITERS = {
     "scalar times": scalar_times,
     "time bounds": time_bounds,
     "gzipped": gzipped,
+    "bounds in their own units": bounds_in_their_own_units,
+    "start and end": start_and_end,
+    "rounding below zero": lambda f: save(dataset(RAIN - 1e-5 * (RAIN == 0)), f / "a.nc"),
     "beside other maps": beside_other_maps,
 }
 
@@ -113,6 +133,7 @@ def test_every_form_gives_the_same_rain(tmp_path, form):
         ("mm.h-1", 1),
         ("m s**-1", 3.6e6),
         ("mm/5min", 12),
+        ("mm/2.5min", 24),
         ("inches per day", 25.4 / 24),
     ],
 )
@@ -122,12 +143,13 @@ def test_spellings_of_units(text, mm_h):
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_reflectivity_follows_the_stated_relation(tmp_path, packed):
-    dbz = np.tile(np.array([-32, 0, 10, 23, 50.5, np.nan], np.float32), (1, 2, 1))
+    dbz = np.tile(np.array([-32, 0, 10, 23, 50.5, 95, np.nan], np.float32), (1, 2, 1))
     encoding = {"dtype": "u1", "scale_factor": 0.5, "add_offset": -32, "_FillValue": 255}
     file = save(
         dataset(dbz, units="dBZ"), tmp_path / "a.nc", encoding={"rain": encoding if packed else {}}
     )
     expected = np.where(dbz <= 0, 0, (10 ** (dbz / 10) / 300) ** (1 / 1.4))
+    expected[dbz == 95] = np.nan
     found = ingested(tmp_path, file, z_r="300,1.4")
     np.testing.assert_allclose(found["rain_rate"], expected, rtol=1e-5)
     assert found.attrs["z_r"] == [300, 1.4]
@@ -199,6 +221,22 @@ def test_pixels_lie_where_pyproj_puts_them(tmp_path, given):
     assert (raw["x"] == found["x"]).all()
 
 
+@pytest.mark.parametrize("factor", [1, 1000])
+def test_a_false_origin_in_kilometres_or_metres(tmp_path, factor):
+    data = dataset(RAIN)
+    data = projected(
+        data.assign_coords(x=data["x"].copy(data=data["x"] + 400)), false_easting=400 * factor
+    )
+    found = ingested(tmp_path, save(data, tmp_path / "a.nc"))
+    assert found["longitude"][0, 0, 0] == pytest.approx(179.9)
+
+
+def test_a_file_that_is_put_back_with_an_older_date_is_taken(tmp_path):
+    ingested(tmp_path, file := save(dataset(RAIN + 1), tmp_path / "a.nc"))
+    os.utime(save(dataset(RAIN), file), (1e9, 1e9))
+    np.testing.assert_array_equal(ingested(tmp_path, file)["rain_rate"], RAIN)
+
+
 def test_another_radars_grid_is_set_aside(tmp_path):
     save(projected(dataset(RAIN)), tmp_path / "in/a.nc")
     save(
@@ -226,6 +264,7 @@ def test_another_radars_grid_is_set_aside(tmp_path):
             r"rain \(no units\)",
             {"variable": "rain", "units": "mm/h"},
         ),
+        (lambda d: d.isel(time=slice(0)), "no frame yet", None),
         (lambda d: d.drop_vars("time"), "has no time", None),
         (lambda d: d.drop_vars(["x", "y"]), "does not say where", None),
         (lambda d: d.assign_coords(x=d["x"].copy(data=d["x"] ** 2)), "uneven steps in x", None),

@@ -14,7 +14,7 @@ from stormlens.concepts.systems import find_systems
 from stormlens.nowcast import loading, network, unet
 from stormlens.nowcast.compute import weights_of
 from stormlens.nowcast.days import Split
-from stormlens.nowcast.sequences import find_sequences, view_of
+from stormlens.nowcast.sequences import find_sequences, require_sequences, view_of
 from stormlens.nowcast.skill import measure_skill
 from stormlens.nowcast.spec import Spec, Timing
 from stormlens.nowcast.tensors import Tensors
@@ -94,6 +94,29 @@ def test_channels_last_and_a_dict_of_outputs():
         assert tiled.activations(RAIN).shape == (2, 32, 64, 5)
 
 
+def test_time_before_the_batch_and_volumes_keep_their_axes():
+    with made(factory="tests.support.networks:TimeFirst", layer="pool", layout="tbchw")[1].on(
+        (32, 64)
+    ) as tiled:
+        expected = RAIN[:, -1].reshape(2, 8, 4, 16, 4).mean(axis=(2, 4))
+        np.testing.assert_allclose(tiled.activations(RAIN)[..., 0], expected)
+    with made(factory="tests.support.networks:Volume", layer="mix", layout="btchw")[1].on(
+        (32, 64)
+    ) as tiled:
+        assert tiled.channels == 16
+
+
+def test_an_edit_to_a_layers_file_is_another_network(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited_factory.py").write_text("from edited_layers import Net as build")
+    layers = "import torch\nclass Net(torch.nn.Identity): pass\n"
+    (tmp_path / "edited_layers.py").write_text(layers)
+    spec = made(factory="edited_factory:build")[1].spec
+    before = loading.source_sha256(spec, "")
+    (tmp_path / "edited_layers.py").write_text(layers + "Net.scale = 2")
+    assert loading.source_sha256(spec, "") != before
+
+
 def test_gradients_equal_finite_differences():
     _, ours = made(**BLOCKS)
     nudged = RAIN.copy()
@@ -145,6 +168,7 @@ def test_a_network_of_one_size_covers_any_grid():
         ({"factory": "tests.support.networks:broken"}, "no such configuration"),
         ({"factory": "tests.support.networks:Absent"}, "has no Absent"),
         ({"factory": "no_such_module:build"}, "cannot be imported"),
+        (BLOCKS | {"factory": "tests.support.networks:Unpadded"}, "must cover the input"),
         ({"factory": "builtins:dict"}, "must give a torch.nn.Module"),
     ],
 )
@@ -194,6 +218,20 @@ def test_no_sequence_spans_a_gap_or_an_outage(tmp_path):
     expected = [[0, 5, 10.2], [5, 10.2, 15], [25, 30, 35], [30, 35, 40], [50, 55, 60]]
     np.testing.assert_allclose(given[:, :, 3, 3], expected)
     assert np.isnan(given[:, :, 0, 0]).all()
+
+
+def test_frames_outside_the_window_change_no_sequence(tmp_path):
+    window, timing = (
+        Select(start="2021-06-01T12:10", end="2021-06-01T13:00"),
+        Timing(frames=3, frame_step=5, lead=10),
+    )
+    rain, digests = showers(16, (16, 16)), set()
+    for frames in (np.arange(2, 12), np.arange(16)):
+        store, _ = archive_of(tmp_path, rain[frames], 5 * frames)
+        digests.add(
+            require_sequences(store, window, view_of(store, window, 1, 0), timing, True).digest()
+        )
+    assert len(digests) == 1
 
 
 def test_skill_is_counted_where_radar_saw_and_with_the_layer_blanked(tmp_path):

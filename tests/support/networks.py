@@ -66,6 +66,37 @@ class ChannelsLast(nn.Module):
         return {"logits": self.head(self.mix(frames).relu())}
 
 
+class TimeFirst(Blocks):
+    """Over (time, batch, 1, y, x), with both folded into one axis."""
+
+    def forward(self, frames):
+        last = self.pool(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])[-1]
+        return functional.interpolate(last, scale_factor=4.0)
+
+
+class Volume(nn.Module):
+    """Its layer has 16 channels and 2 steps."""
+
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Conv3d(1, 16, 3, padding=(0, 1, 1))
+
+    def forward(self, frames):
+        return self.mix(frames.transpose(1, 2)).mean((1, 2))
+
+
+class Unpadded(Blocks):
+    def __init__(self):
+        super().__init__()
+        self.pool = nn.AvgPool2d(9, 1)
+
+
+class Frozen(Blocks):
+    @torch.no_grad()
+    def forward(self, frames):
+        return super().forward(frames)
+
+
 class Overflowing(Blocks):
     def __init__(self):
         super().__init__()

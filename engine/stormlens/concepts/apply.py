@@ -1,7 +1,7 @@
 """`concepts apply`: the systems in new scenes, and the concepts that they belong to."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,12 @@ from stormlens.concepts.scoring import Scoring, score_parts
 from stormlens.concepts.stages import Stage, key_of
 from stormlens.concepts.subject import network_at, view_for
 from stormlens.concepts.summary import Discovery, read_summary
-from stormlens.errors import UsageError
+from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.compute import torch_threads
 from stormlens.nowcast.loading import locate
-from stormlens.nowcast.network import Network
-from stormlens.nowcast.sequences import find_sequences, require_sequences
+from stormlens.nowcast.network import Network, response
+from stormlens.nowcast.sequences import find_sequences, lack_of_sequences
 from stormlens.runtime.device import Device
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
@@ -31,6 +31,7 @@ from stormlens.runtime.selection import select_stored
 from stormlens.settings import Apply, parse
 
 KIND = "application"
+ROUNDING = 1e-3  # by which another machine's activations may differ
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,13 @@ def concepts_apply(
         "grid": key_of(view.plane, view.window, view.factor),
     }
     require_own_folder(place, KIND, recorded)
-    require_sequences(store, chosen, view, found.network)
+    wanted = select_stored(store, chosen).column("time")
+    if not len(find_sequences(store, wanted, view, found.network)):
+        lack = lack_of_sequences(store, wanted, found.network)
+        raise StormlensError(f"{lack}, as the network needs. Check for gaps.")
     with torch_threads(None), holding(place) as folder, start_engine(chosen, [archive]) as engine:
         network = _network(source, found, chosen.network, engine.device)
-        times = _with_earlier(
-            folder, select_stored(store, chosen).column("time"), store.index(None).sector.shape
-        )
+        times = _with_earlier(folder, wanted, store.index(None).sector.shape)
         sequences = find_sequences(store, times, view, found.network)
         job = Extraction.of(engine, network, sequences, found.segmenting)
         claim(folder, KIND, recorded)
@@ -85,7 +87,12 @@ def concepts_apply(
         systems = score_parts(engine, scoring, parts)[: len(found.concepts)].tolist()
         folder.put({names.NAMES: names.names_file(named, len(systems))})
     written = sum(done.scenes for done in parts if done.is_new)
-    counts = written, len(times) - written, len(times) - len(sequences), dict(enumerate(systems, 1))
+    counts = (
+        written,
+        len(times) - written,
+        len(times) - sum(done.assessed for done in parts),
+        dict(enumerate(systems, 1)),
+    )
     log.info("%s", applied := Applied(folder.root, *counts, time.perf_counter() - started))
     return applied
 
@@ -98,8 +105,13 @@ def _network(source: Storage, found: Discovery, given: str | None, device: Devic
     stage = Stage(source, found.models.network)
     network = network_at(stage, stage.load(), found.network, folder, device)
     if network.key != found.network_key:
-        log.warning("The file of %s has changed since the concepts were discovered.", factory)
-    return network
+        now, then = np.array(response(network, found.probed_shape)), np.array(found.response)
+        if now.shape != then.shape or not abs(now - then).max() <= ROUNDING * abs(then).max():
+            raise UsageError(
+                f"{factory} no longer gives the activations that {source.root} was made with. "
+                "Restore its code, or discover its concepts again."
+            )
+    return replace(network, key=found.network_key)
 
 
 def _with_earlier(folder: Storage, times: Array, shape: tuple[int, int]) -> Array:

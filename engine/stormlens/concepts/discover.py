@@ -29,6 +29,7 @@ from stormlens.concepts.summary import SUMMARY, Concept, Discovery, Models, read
 from stormlens.errors import StormlensError
 from stormlens.nowcast.compute import torch_threads
 from stormlens.nowcast.days import split_days
+from stormlens.nowcast.network import TILE, response
 from stormlens.nowcast.sequences import require_sequences
 from stormlens.nowcast.skill import Skill, measure_skill
 from stormlens.nowcast.tensors import Tensors
@@ -164,6 +165,7 @@ def _of_the_run(method: Method, results: Results, archive: Store) -> dict[str, A
     )
     later = results.clusterer.load().about
     dropped = [*(test for test in first if not test.passes), *later["dropped"]]
+    shape = min(method.sequences.view.shape[0], TILE), min(method.sequences.view.shape[1], TILE)
     ours, theirs = (arms[name]["silhouette"] for name in ("soft", "ace"))
     return {
         "synthetic": archive.manifest.synthetic,
@@ -171,6 +173,8 @@ def _of_the_run(method: Method, results: Results, archive: Store) -> dict[str, A
         "last": time_text(method.times[-1]),
         "network": method.network.spec,
         "network_key": method.network.key,
+        "probed_shape": shape,
+        "response": response(method.network, shape),
         "segmenting": part_of(Segmenting, method.settings),
         "split": method.split,
         "classes": method.network.spec.class_names(),

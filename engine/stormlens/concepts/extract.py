@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from stormlens.archive.schema import time_text
 from stormlens.archive.storage import Storage
-from stormlens.archive.window import Shape
+from stormlens.archive.window import Shape, Window
 from stormlens.concepts.parts import SCENES, SEGMENTS, Part, part_names
 from stormlens.concepts.stages import key_of
 from stormlens.concepts.systems import Systems, describe, find_systems, measure_rain
@@ -20,6 +20,15 @@ from stormlens.nowcast.sequences import Sequences
 from stormlens.runtime.engine import Engine, stop_if_unwanted
 from stormlens.runtime.progress import progress
 from stormlens.settings import Segmenting
+
+PASSES_AT_ONCE = 4  # of small frames, whose segmenting is mostly the cost of its calls
+
+
+class _Found(NamedTuple):
+    times: Array
+    boxes: Array
+    measured: Array
+    outlines: list[bytes]
 
 
 class Extracted(NamedTuple):
@@ -51,44 +60,52 @@ class Extraction:
         """`times` are all of the part's scenes; those without a sequence are not assessed."""
         part, times, sequences = task
         key = key_of(self.network.key, self.settings, sequences.digest(), times.tolist())
-        kept = part.kept("z", self.width, key)
-        if kept is not None and (part.find(SCENES) or (None, ""))[1] == key:
-            return Extracted(part, key, len(times), len(sequences), len(kept), False)
+        kept, scenes = part.kept("z", self.width, key), part.find(SCENES)
+        if kept is not None and scenes and scenes[1] == key:
+            assessed = int(scenes[0]["assessed"].sum())
+            return Extracted(part, key, len(times), assessed, len(kept), False)
+        found = [
+            _Found(
+                np.empty(0, np.int64), np.empty((0, 6), np.int64), np.empty((0, len(PROFILE))), []
+            )
+        ]
+        covered = sequences.column("covered_pixels") / Window.whole(sequences.sector.shape).size
         with self.network.on(sequences.view.shape) as tiled:
-            found: list[tuple[Array, Array, Array, list[bytes]]] = []
-            part.save_vectors("z", self.width, self._vectors(tiled, sequences, found))
-        empty: Any = (
-            np.empty(0, np.int64),
-            np.empty((0, 6), np.int64),
-            np.empty((0, len(PROFILE))),
-            [],
-        )
-        *arrays, outlines = zip(empty, *found, strict=True)
+            part.save_vectors("z", self.width, self._vectors(tiled, sequences, covered, found))
+        *arrays, outlines = zip(*found, strict=True)
         at, boxes, measured = map(np.concatenate, arrays)
         columns = describe(at, boxes, measured, sequences.view, tiled.stride, self.network.spec)
         columns["outline"] = pa.array([one for some in outlines for one in some], pa.binary())
-        part.save_table(SCENES, _scenes(times, sequences, at), key)
+        part.save_table(SCENES, _scenes(times, sequences.times, covered, at), key)
         part.save_table(SEGMENTS, columns, key)
-        return Extracted(part, key, len(times), len(sequences), len(at), True)
+        return Extracted(part, key, len(times), int((covered > 0).sum()), len(at), True)
 
-    def _vectors(self, tiled: Tiled, sequences: Sequences, found: list[Any]) -> Iterator[Array]:
-        wet = sequences.take(sequences.column("wet_pixels") >= self.settings.min_pixels)
-        for times, rain in wet.batches(max(tiled.batch, 4 * tiled.batch * (tiled.batch > 1))):
+    def _vectors(
+        self, tiled: Tiled, sequences: Sequences, covered: Array, found: list[_Found]
+    ) -> Iterator[Array]:
+        """The index knows only of the whole grid, so within a box `covered` is measured here."""
+        in_box = sequences.view.window.shape != sequences.sector.shape
+        wanted = sequences.take(
+            in_box | (sequences.column("wet_pixels") >= self.settings.min_pixels)
+        )
+        for times, rain in wanted.batches(tiled.batch * (PASSES_AT_ONCE if tiled.batch > 1 else 1)):
             stop_if_unwanted()
-            passes = [
-                tiled.activations(rain[n : n + tiled.batch])
-                for n in range(0, len(rain), tiled.batch)
-            ]
+            if in_box:
+                shares = (rain == rain).mean(axis=(2, 3))
+                covered[np.searchsorted(sequences.times, times)] = shares[:, -1] * shares.all(
+                    axis=1
+                )
+                rain[~shares.all(axis=1)] = np.nan
+            starts = range(0, len(rain), tiled.batch)
+            passes = [tiled.activations(rain[n : n + tiled.batch]) for n in starts]
             activations = np.concatenate(passes) if passes[1:] else passes[0]
             if not (finite := np.isfinite(activations).all(axis=(1, 2, 3))).all():
                 raise tiled.runner.not_finite(f"the frames up to {time_text(times[~finite][0])}")
             systems = find_systems(activations, rain[:, -1], tiled.stride, self.settings)
             measured = measure_rain(rain, systems, tiled.stride, self.network.spec)
             large = measured[:, PROFILE.index("wet_pixels")] >= self.settings.min_pixels
-            systems = Systems(systems.labels, systems.boxes[large])
-            found.append(
-                (times[systems.boxes[:, 0]], systems.boxes, measured[large], systems.outlines())
-            )
+            systems = Systems(systems.labels, boxes := systems.boxes[large])
+            found.append(_Found(times[boxes[:, 0]], boxes, measured[large], systems.outlines()))
             yield pool(activations, *systems, False).reshape(-1, self.width)
 
 
@@ -97,10 +114,10 @@ def _channels(task: tuple[Network, Shape]) -> int:
         return tiled.channels
 
 
-def _scenes(times: Array, sequences: Sequences, of_systems: Array) -> dict[str, Any]:
-    assessed, covered = np.isin(times, sequences.times), np.zeros(len(times), np.float32)
-    shape = sequences.sector.shape
-    covered[assessed] = sequences.column("covered_pixels") / (shape[0] * shape[1])
+def _scenes(times: Array, of_sequences: Array, shares: Array, of_systems: Array) -> dict[str, Any]:
+    covered = np.zeros(len(times), np.float32)
+    covered[np.isin(times, of_sequences)] = shares
+    assessed = covered > 0
     counts = np.searchsorted(of_systems, times, "right") - np.searchsorted(of_systems, times)
     return {
         "time": times.astype("datetime64[ms]"),

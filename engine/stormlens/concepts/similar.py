@@ -23,6 +23,7 @@ from stormlens.readers.user_tables import csv_bytes
 from stormlens.runtime.engine import start_engine
 from stormlens.settings import Compute, Similar, parse
 
+KM_A_DEGREE, FARTHEST_KM = 111.2, 300
 COLUMNS = [
     "time",
     "segment",
@@ -123,7 +124,13 @@ def _choose(systems: pd.DataFrame, settings: Similar) -> Any:
         systems["latitude"] - settings.at[0],
         (systems["longitude"] - settings.at[1] + 180) % 360 - 180,
     )
-    return (north**2 + (east * np.cos(np.radians(settings.at[0]))) ** 2).idxmin()
+    km = np.hypot(north, east * np.cos(np.radians(settings.at[0]))) * KM_A_DEGREE
+    if km.min() > FARTHEST_KM:
+        raise UsageError(
+            f"The nearest system of that time is {km.min():,.0f} km away. Give at as "
+            f"LATITUDE,LONGITUDE, within {FARTHEST_KM} km of its centre."
+        )
+    return systems.index[int(np.argmin(km))]
 
 
 def _nearest(

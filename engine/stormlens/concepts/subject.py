@@ -4,6 +4,8 @@ import uuid
 from dataclasses import dataclass
 from typing import Self
 
+import torch
+
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store
 from stormlens.concepts.stages import Stage, Stages, key_of
@@ -78,14 +80,19 @@ class Subject:
         module = loading.build(spec, folder)
         if file:
             loading.load_weights(module, file)
+        if any(map(torch.nn.parameter.is_lazy, module.state_dict().values())):
+            raise UsageError(f"{factory}() has lazy layers with no values yet. Give weights.")
         weights = Tensors(weights_of(module), {})
         subject = cls(spec, view, weights, None, folder)
         subject._try(weights)
         return subject
 
     def _try(self, weights: Tensors) -> None:
-        with Network(self.spec, uuid.uuid4().hex, lambda: weights, self.folder).on(self.view.shape):
-            pass
+        with Network(self.spec, uuid.uuid4().hex, lambda: weights, self.folder).on(
+            self.view.shape
+        ) as tiled:
+            rain = torch.ones(1, self.spec.frames, *tiled.runner.shape)
+            tiled.runner.gradients(rain, rain[:, :1])
 
     def stored(self, engine: Engine, stages: Stages, threads: int | None) -> tuple[Network, Stage]:
         if lesson := self.lesson:
@@ -102,7 +109,7 @@ class Subject:
 
 
 def network_at(stage: Stage, stored: Tensors, spec: Spec, folder: str, device: Device) -> Network:
-    source = spec.factory and loading.source_sha256(spec.factory, folder)
+    source = spec.factory and loading.source_sha256(spec, folder)
     key = key_of(Tensors(stored.arrays, {}).sha256(), spec, source)
     return Network(spec, key, stage.load, folder, device)
 

@@ -71,6 +71,9 @@ class Discovery(Frozen):
     settings: dict[str, JsonValue]
     network: Spec
     network_key: str
+    probed_shape: tuple[int, int]
+    response: list[float]
+    """Of the layer to a fixed input of that shape, by which the network is known again."""
     segmenting: Segmenting
     models: Models
     split: Split

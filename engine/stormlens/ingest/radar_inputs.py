@@ -70,10 +70,13 @@ class RadarFiles(Inputs):
             return
         index, frames = target.index(None), self._frames[self._in_window(self._frames["time"])]
         frames = frames[~frames["settled"]].sort_values(["file", "position"])
+        read_before = self._before["url"][self._before["settled"]].unique()
         for start in range(0, len(frames), selection.SLAB_SCENES):
-            offered = self._scenes(frames.iloc[start : start + selection.SLAB_SCENES])
+            offered = self._scenes(some := frames.iloc[start : start + selection.SLAB_SCENES])
             slots, rows = stored_versions(index, offered.rows["time"])
-            rivals = (slots != NO_SLOT) & (offered.rows["rain_issued"] >= rows["rain_issued"])
+            rewritten = some["url"].map(without_secrets).isin(read_before).to_numpy()
+            later = offered.rows["rain_issued"] >= rows["rain_issued"]
+            rivals = (slots != NO_SLOT) & (later | rewritten)
             sides = offered.take(rivals), stored_scenes(index.sector, slots[rivals], rows[rivals])
             size = scenes_like_mesoscale(self.shape, 4)
             pairs = list(zip(*(side.split(size) for side in sides), strict=True))

@@ -71,16 +71,30 @@ def guess_axes(what: str, one: torch.Size, two: torch.Size, spec: Spec, given: s
     names = "t" if maps == "hwc" else "c"
     if len(others) == 2:
         is_time = [one[axis] == spec.frames for axis in others]
-        first = is_time[0] if sum(is_time) == 1 else "ct" not in spec.layout
+        sizes = [one[axis] for axis in others]
+        shorter = sizes[0] < sizes[1] if len(set(sizes)) > 1 else "ct" not in spec.layout
+        first = is_time[0] if sum(is_time) == 1 else shorter
         names = "tc" if first else "ct"
     leading = dict(zip(others, names, strict=False)) | {grown[0]: "bB"[one[grown[0]] > 1]}
     return "".join(leading[axis] for axis in sorted(leading)) + maps
 
 
+def with_folding(axes: str, dry: Tensor, first_wet: Tensor) -> str:
+    """T for B where time runs slower than the batch, as the dry second of two samples shows."""
+    if "B" not in axes:
+        return axes
+    moved = (first_wet - dry).abs().nan_to_num()
+    return min(
+        axes, axes.replace("B", "T"), key=lambda own: over_btchw(moved, own, 2)[1].sum().item()
+    )
+
+
 def over_btchw(tensor: Tensor, axes: str, batch: int) -> Tensor:
     """A view, so that it also finds the same places in a gradient."""
-    if "B" in axes and "t" not in axes:
-        tensor, axes = tensor.unflatten(axes.index("B"), (batch, -1)), axes.replace("B", "bt")
+    for folded, (sizes, unfolded) in {"B": ((batch, -1), "bt"), "T": ((-1, batch), "tb")}.items():
+        if folded in axes and "t" not in axes:
+            tensor = tensor.unflatten(axes.index(folded), sizes)
+            axes = axes.replace(folded, unfolded)
     for axis in "tc":
         if axis not in axes:
             tensor, axes = tensor[..., None], axes + axis

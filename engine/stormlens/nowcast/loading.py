@@ -61,13 +61,15 @@ def _factory(name: str, folder: str) -> Any:
     return found
 
 
-def source_sha256(name: str, folder: str) -> str:
-    """Of the factory's file, so that an edit to it counts as another network."""
-    _factory(name, folder)
-    with suppress(OSError, TypeError):
-        path = Path(inspect.getfile(sys.modules[name.partition(":")[0]]))
-        return hashlib.sha256(path.read_bytes()).hexdigest()
-    return ""
+def source_sha256(spec: Spec, folder: str) -> str:
+    """Of the files of the factory and of its layers, so that an edit counts as another network."""
+    kinds = {kind for layer in build(spec, folder).modules() for kind in type(layer).__mro__}
+    names, digest = {kind.__module__ for kind in kinds}, hashlib.sha256()
+    for name in sorted(names | {str(spec.factory).partition(":")[0]}):
+        if name.partition(".")[0] != "torch":
+            with suppress(OSError, TypeError, KeyError):
+                digest.update(Path(inspect.getfile(sys.modules[name])).read_bytes())
+    return digest.hexdigest()
 
 
 def build(spec: Spec, folder: str) -> nn.Module:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise, product
 from math import ceil, lcm
 
@@ -57,6 +57,14 @@ class Network:
                 runner = Runner(module, spec, (height, width), device)
             yield Tiled(runner, shape, isinstance(self.device, Gpu))
             _idle.setdefault(key, []).append(runner)
+
+
+def response(network: Network, shape: Shape) -> list[float]:
+    """Each channel's mean for a fixed pattern of rain. Unlike a hash, it survives a comment."""
+    frame, row, column = np.indices((network.spec.frames, *shape), np.float32)
+    rain = (8 * np.sin(row / 5 + frame / 3) * np.cos(column / 7)).clip(0)
+    with replace(network, device=Device()).on(shape) as tiled:
+        return list(tiled.activations(rain[None]).mean(axis=(0, 1, 2), dtype=float).tolist())
 
 
 def _tile_side(side: int, spec: Spec) -> int:

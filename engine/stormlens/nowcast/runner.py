@@ -36,15 +36,21 @@ class Runner:
             raise UsageError(f"The network never calls {spec.layer}. {self._layers()}")
         self._calls, what = len(calls), f"The output of {spec.layer}"
         self._part = self._find_part(calls[-1])
-        one, two = (layouts.tensors_in(outputs[-1])[self._part].shape for outputs in (calls, pairs))
-        self._axes = layouts.guess_axes(what, one, two, spec, spec.layer_axes)
-        self._forecast_axes = layouts.guess_axes(
+        probe = torch.zeros(2, spec.frames, *shape)
+        probe[0] = 1
+        wets, wet_forecast = self._noted_pass(probe)
+        one, two, wet = (layouts.tensors_in(own[-1])[self._part] for own in (calls, pairs, wets))
+        axes = layouts.guess_axes(what, one.shape, two.shape, spec, spec.layer_axes)
+        self._axes = layouts.with_folding(axes, two, wet)
+        axes = layouts.guess_axes(
             "The forecast", forecast.shape, forecasts.shape, spec, spec.output_axes
         )
+        self._forecast_axes = layouts.with_folding(axes, forecasts, wet_forecast)
+        self._stride_of("The forecast", forecast, self._forecast_axes)
         self._classes(forecast, 1)
         self._dry_calls = {1: calls, 2: pairs}
-        self.stride = self._find_stride(one)
-        self.dry = self._cells(layouts.tensors_in(calls[-1])[self._part], 1).clone()
+        self.stride = self._stride_of(what, one, self._axes)
+        self.dry = self._cells(one, 1).clone()
         if not self.dry.isfinite().all():
             raise self.not_finite("a dry input")
 
@@ -96,12 +102,14 @@ class Runner:
             return None
 
         areas = (self._classes(self._pass(rain, nudge), len(rain)) * counted).sum((0, 2, 3))
-        found = [
-            torch.autograd.grad(area, nudges, retain_graph=True)[0]
-            if area.requires_grad
-            else torch.zeros_like(nudges[0])
-            for area in areas
-        ]
+        try:
+            found = [torch.autograd.grad(area, nudges, retain_graph=True)[0] for area in areas]
+        except RuntimeError as error:
+            raise UsageError(
+                f"No gradient leads from the forecast to {self.spec.layer}, so influence cannot be "
+                "measured. Rid the network of no_grad, detach and operations in place, or choose "
+                f"another layer. PyTorch says: {str(error).partition('.')[0]}."
+            ) from None
         return torch.cat([self._cells(gradient, len(rain)) for gradient in found], dim=1)
 
     def _pass(self, rain: Tensor, at_layer: Callable[[int, Any], Any]) -> Tensor:
@@ -121,13 +129,17 @@ class Runner:
             raise UsageError("The network returns no tensor.")
         return outputs[0]
 
-    @torch.no_grad()
     def _dry_pass(self, batch: int) -> tuple[list[Any], Tensor]:
+        return self._noted_pass(torch.zeros(batch, self.spec.frames, *self.shape))
+
+    @torch.no_grad()
+    def _noted_pass(self, rain: Tensor) -> tuple[list[Any], Tensor]:
+        """The layer's output at each call, and the network's."""
         calls: list[Any] = []
-        dry = torch.zeros(batch, self.spec.frames, *self.shape)
-        return calls, self._pass(
-            dry, lambda _, out: calls.append(layouts.map_tensors(torch.clone, out))
+        output = self._pass(
+            rain, lambda _, own: calls.append(layouts.map_tensors(torch.clone, own))
         )
+        return calls, output
 
     def _cells(self, tensor: Tensor, batch: int) -> Tensor:
         last = layouts.over_btchw(tensor, self._axes, batch)[:, -1].float()
@@ -185,17 +197,18 @@ class Runner:
             )
         return part
 
-    def _find_stride(self, shape: torch.Size) -> int:
-        cells = shape[self._axes.index("h")], shape[self._axes.index("w")]
-        strides = {
-            max(round(side / count), 1) for side, count in zip(self.shape, cells, strict=True)
-        }
-        if min(cells) < 2 or max(strides) > 1.3 * min(strides):
+    def _stride_of(self, what: str, tensor: Tensor, axes: str) -> int:
+        """A map that has lost its rim would be stretched, and every outline misplaced."""
+        cells = tensor.shape[axes.index("h")], tensor.shape[axes.index("w")]
+        stride = max(round(self.shape[0] / cells[0]), 1)
+        rims = (abs(side / stride - count) for side, count in zip(self.shape, cells, strict=True))
+        if min(cells) < 2 or max(rims) > 1:
             raise UsageError(
-                f"{self.spec.layer} gives maps of {cells} for inputs of {self.shape}, which cannot "
-                "be split into systems. Choose an earlier layer, or give layer_axes."
+                f"{what} has maps of {cells} for inputs of {self.shape}. They must cover the "
+                "input in cells of one size, and not be single points. Pad the convolutions, "
+                "choose another layer, or state the axes."
             )
-        return max(strides)
+        return stride
 
 
 def _resized(maps: Tensor, shape: Shape) -> Tensor:

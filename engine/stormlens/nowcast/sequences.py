@@ -166,13 +166,20 @@ def find_sequences(
 def require_sequences(
     store: Store, settings: Select, view: View, timing: Timing, with_target: bool = False
 ) -> Sequences:
+    """Wholly within the window, so that frames which arrive outside it change nothing."""
     times = selection.select_stored(store, settings).column("time")
     found = find_sequences(store, times, view, timing, with_target)
+    (start, end), frames = selection.time_window(settings), found.rows["time"][found.members]
+    found = found.take((frames[:, 0] >= start) & (frames[:, -1] < end))
     if not len(found):
         later = f", and one {timing.lead:g} minutes later" * with_target
-        raise StormlensError(
-            f"Of {counted(len(times), 'frame')} in {store.path}, none ends a run of "
-            f"{timing.frames} that are {timing.frame_step:g} minutes apart{later}. Check for gaps, "
-            "and set frames, frame_step and lead to suit the archive."
-        )
+        advice = "Check for gaps, and set frames, frame_step and lead to suit the archive."
+        raise StormlensError(f"{lack_of_sequences(store, times, timing)}{later}. {advice}")
     return found
+
+
+def lack_of_sequences(store: Store, times: Array, timing: Timing) -> str:
+    return (
+        f"Of {counted(len(times), 'frame')} in {store.path}, none ends a run of {timing.frames} "
+        f"that are {timing.frame_step:g} minutes apart"
+    )

@@ -18,6 +18,9 @@ MOST_PIXELS = 200_000_000
 UNEVEN_STEPS = 0.1
 YEAR_1900, YEAR_2200 = -2_208_988_800, 7_258_118_400
 OTHER_TIMES = re.compile(r"start|begin|ref|init|origin|base|creat|bnds|bounds", re.IGNORECASE)
+STARTS = re.compile(r"^(?!.*(scan|sweep|vol|ref|init)).*(start|begin)", re.IGNORECASE)
+ENDS = re.compile(r"^(?!.*(scan|sweep|vol)).*(end|stop)", re.IGNORECASE)
+LARGEST_ORIGIN_KM = 20_000
 ACROSS = re.compile(r"(?:n|r|grid_|projection_)?(?:x|xc|lon|longitude|east\w*)(?:_coordinate)?")
 LENGTHS = {"km": r"km|kilomet(er|re)s?", "m": r"m|met(er|re)s?"}
 
@@ -72,13 +75,19 @@ def find_times(variables: Variables, name: str) -> tuple[str | None, Array, Arra
 
     if not found:
         raise FileFormatError("has no time: no variable has units like 'seconds since 1970-01-01'.")
+    if not own.size:
+        raise FileFormatError("holds no frame yet.")
     time = found[max(found, key=rank)]
     times, spans = _milliseconds(time, time).ravel(), None
-    starts = (found[key] for key in found if re.search("start|begin", key, re.IGNORECASE))
+    start, end = (
+        next((v for k, v in found.items() if pattern.search(k) and v.size == len(times)), None)
+        for pattern in (STARTS, ENDS)
+    )
     if (bounds := variables.get(time.attrs.get("bounds"))) is not None:
-        edges = _milliseconds(bounds, time).reshape(len(times), -1)
+        edges = _milliseconds(bounds, bounds if _is_time(bounds) else time).reshape(len(times), -1)
         times, spans = edges.max(axis=1), np.ptp(edges, axis=1)
-    elif (start := next(starts, None)) is not None and start.size == len(times):
+    elif start is not None:
+        times = times if end is None else _milliseconds(end, end).ravel()
         spans = times - _milliseconds(start, start).ravel()
     dimension = str(time.dims[0]) if time.ndim and time.dims[0] in own.dims else None
     return dimension, times, spans / 3.6e6 if spans is not None and (spans > 0).all() else None
@@ -195,8 +204,13 @@ def _projected(
     """None where the mapping is incomplete: pixels then have a size, but no position."""
     import pyproj
 
+    described = json.loads(mapping)
     try:
-        system = pyproj.CRS.from_cf(json.loads(mapping))
+        # CF gives these in the units of the axes, but pyproj and many files in metres.
+        origin = {key: described.get(key, 0) for key in ("false_easting", "false_northing")}
+        if units == "km" and max(map(abs, origin.values())) <= LARGEST_ORIGIN_KM:
+            described |= {key: 1000 * value for key, value in origin.items()}
+        system = pyproj.CRS.from_cf(described)
         to_degrees = pyproj.Transformer.from_crs(system, system.source_crs, always_xy=True)
     except (pyproj.exceptions.ProjError, KeyError, TypeError, ValueError):
         return None

@@ -81,14 +81,19 @@ def _describe(url: str, settings: IngestRadar, version: str | None) -> Contents:
             )
         if units.hours or not units.millimetres:
             hours = np.array(units.hours or 1)
-        elif hours is None and settings.accumulation:
+        elif settings.accumulation:
             hours = np.array(settings.accumulation / 60)
         elif hours is None:
             raise PassingFileError(
                 f"has {name} as a depth of rain, but no time bounds. Give --accumulation MINUTES."
             )
         factors = np.broadcast_to(units.millimetres / hours, times.shape)
-        packing = Packing.of(own.attrs, own.dtype)
+        try:
+            packing = Packing.of(own.attrs, own.dtype)
+        except ValueError as error:
+            raise FileFormatError(
+                f"has text as a fill, scale or limit of {name}: {error}."
+            ) from None
         return Contents(plane, name, axes, packing, times, factors, own.dims, version)
 
 

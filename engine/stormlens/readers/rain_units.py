@@ -21,13 +21,14 @@ SPELLINGS = {
     r"seconds?|secs?": "s",
     r"days?": "d",
     r"per": "/",
-    r"[\s*^.{}]": "",
+    r"[\s*^{}]|\.(?!\d)": "",
 }
 UNITS = re.compile(
-    rf"({'|'.join(MILLIMETRES)})(?:/(\d*)({'|'.join(HOURS)})|({'|'.join(HOURS)})-1)?"
+    rf"({'|'.join(MILLIMETRES)})(?:/([1-9]\d*|\d*\.\d+)?({'|'.join(HOURS)})|({'|'.join(HOURS)})-1)?"
 )
 HEAVIEST_MM_H, EXTREME_DBZ = 5000.0, 98.0  # anything beyond is a code for missing
 PIXELS_AT_ONCE = 1 << 16  # so that the temporaries stay in the cache
+NOISE_MM_H = 1e-3
 NETCDF_FILLS = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295}
 
 
@@ -46,7 +47,7 @@ def parse_units(text: object) -> Units | None:
         return Units(0, 0)
     if not (parts := UNITS.fullmatch(plain)):
         return None
-    return Units(MILLIMETRES[parts[1]], int(parts[2] or 1) * HOURS.get(parts[3] or parts[4], 0))
+    return Units(MILLIMETRES[parts[1]], float(parts[2] or 1) * HOURS.get(parts[3] or parts[4], 0))
 
 
 class Relation(NamedTuple):
@@ -125,16 +126,16 @@ def _converted(stored: Array, packing: Packing, factor: float, relation: Relatio
         values = exact if packing[:2] == (1, 0) else exact * packing.scale + packing.offset
         if factor:
             rate: Array = (values * factor).astype(np.float32, copy=False)
-            # Packing can leave a zero a little below itself.
-            usable = (values >= -abs(packing.scale) / 2 * (packing[:2] != (1, 0))) & (
-                rate <= HEAVIEST_MM_H
-            )
+            # Packing and rounding can leave a zero a little below itself.
+            half_step = abs(packing.scale) * factor / 2 * (packing[:2] != (1, 0))
+            usable = rate >= -max(half_step, NOISE_MM_H)
             np.maximum(rate, 0, out=rate)
         else:
             a, b, no_echo_dbz = relation
             rate = np.exp(values * float(np.log(10) / 10 / b) - float(np.log(a) / b))
             rate = (rate * (values > no_echo_dbz)).astype(np.float32, copy=False)
             usable = (abs(values) <= EXTREME_DBZ) | (values == -np.inf) | (values == -99)
+    usable &= rate <= HEAVIEST_MM_H
     low, high = packing.valid
     if np.isfinite([low, high]).any():
         usable &= (stored >= low) & (stored <= high)

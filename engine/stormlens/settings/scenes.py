@@ -70,7 +70,7 @@ class IngestRadar(Write):
     units: str | None = None
     """Its units, where the file's are missing or wrong: mm/h, mm, dBZ and the like."""
     accumulation: float | None = Field(None, ge=0.01, le=1e5)
-    """Minutes over which a depth of rain has gathered, where a file has no time bounds."""
+    """Minutes over which a depth of rain has gathered. Default: by its time bounds."""
     z_r: Annotated[
         tuple[Annotated[float, Field(ge=0.5, le=1e4)], ...],
         BeforeValidator(listed),
