@@ -57,12 +57,15 @@ class Concepts:
     def trentino(self):
         yield Limit("Trentino, from files to atlas", self.first_run[0], "min", most=15)
         yield Limit("its peak memory", self.first_run[1] / 1024, "GiB", most=4)
+        yield from self._three_seeds(self.work / "atlas")
+
+    def _three_seeds(self, output, **settings):
         runs = []
         for seed in range(3):
             found = stormlens.concepts_discover(
-                self.work / "trentino", self.work / "atlas", seed=seed
+                self.work / "trentino", output, seed=seed, **settings
             ).summary
-            runs.append(planted.held_out(self.work / "atlas", found.split)["concept"])
+            runs.append(planted.held_out(output, found.split)["concept"])
             scores = ", ".join(f"{name} {arm.silhouette:.3f}" for name, arm in found.arms.items())
             yield f"seed {seed}: {len(found.concepts)} concepts; silhouettes: {scores}"
             lead = found.arms["soft"].silhouette - found.arms["control"].silhouette
@@ -75,8 +78,13 @@ class Concepts:
         for name in ("network", "blanked", "persistence"):
             yield f"CSI of {name}: {', '.join(f'{csi:.3f}' for csi in found.skill.csi(name))}"
 
+    def other_days(self):
+        """Another U-Net and other held-out days than any that the defaults were chosen on."""
+        assert self.first_run
+        yield from self._three_seeds(self.work / "other", network_seed=2)
+
     def planted(self):
-        """The demo's radar is that of seed 0; the defaults were chosen without the others."""
+        """The demo's radar is that of seed 0; the defaults were chosen without these."""
         for seed in (1, 2, 3):
             archive, output = self.work / f"planted{seed}", self.work / f"found{seed}"
             demo.write_planted(archive, self.work / "planted.csv", demo.EVENTS, seed)
@@ -265,5 +273,14 @@ def _to_zarr(rate, output):
 
 
 if __name__ == "__main__":
-    parts = ("silhouette", "ingest", "trentino", "extraction", "planted", "demo", "memory")
+    parts = (
+        "silhouette",
+        "ingest",
+        "trentino",
+        "other_days",
+        "extraction",
+        "planted",
+        "demo",
+        "memory",
+    )
     run_parts(Concepts, parts, __doc__, 5, HEADING)

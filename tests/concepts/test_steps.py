@@ -57,17 +57,13 @@ def test_joined_rain_is_split_at_the_activations_saddle_and_frames_stay_apart():
 
 
 def test_a_vector_has_bin_means_spread_and_extremes():
-    values, labels = (
-        np.random.default_rng(0).random((1, 8, 9, 2), np.float32),
-        np.ones((1, 8, 9), np.int32),
-    )
+    values = np.random.default_rng(0).random((1, 8, 9, 2), np.float32)
+    labels = np.ones((1, 8, 9), np.int32)
     labels[0, 1:3, 3:5] = 0
     (patches,) = pool(values, labels, np.array([[0, 1, 1, 3, 7, 9]]), False)
     box = values[0, 1:7, 3:]
-    own, bins = (
-        box[labels[0, 1:7, 3:] == 1],
-        box.reshape(3, 2, 3, 2, 2).mean(axis=(1, 3)).reshape(9, 2),
-    )
+    own = box[labels[0, 1:7, 3:] == 1]
+    bins = box.reshape(3, 2, 3, 2, 2).mean(axis=(1, 3)).reshape(9, 2)
     np.testing.assert_allclose(
         patches, [own.mean(0), *bins[1:], own.std(0), own.max(0), own.min(0)], rtol=1e-5
     )
@@ -121,10 +117,8 @@ def test_probes_are_calibrated_and_point_along_the_concept():
 
 
 def influence_of(random, shift):
-    z, members = (
-        random.normal(size=(600, PATCHES * 8)).astype(np.float32),
-        random.random((600, 1)) < 0.3,
-    )
+    z = random.normal(size=(600, PATCHES * 8)).astype(np.float32)
+    members = random.random((600, 1)) < 0.3
     z[:, 0] += shift * members[:, 0]
     gradients = np.eye(72, dtype=np.float32)[[0, 0, 1]] * [[1], [-1], [0]] + np.zeros((40, 1, 1))
     return judge_influence(z, members, gradients, np.ones((40, 1), bool), 199, 0)[0]

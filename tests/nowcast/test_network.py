@@ -221,10 +221,8 @@ def test_no_sequence_spans_a_gap_or_an_outage(tmp_path):
 
 
 def test_frames_outside_the_window_change_no_sequence(tmp_path):
-    window, timing = (
-        Select(start="2021-06-01T12:10", end="2021-06-01T13:00"),
-        Timing(frames=3, frame_step=5, lead=10),
-    )
+    window = Select(start="2021-06-01T12:10", end="2021-06-01T13:00")
+    timing = Timing(frames=3, frame_step=5, lead=10)
     rain, digests = showers(16, (16, 16)), set()
     for frames in (np.arange(2, 12), np.arange(16)):
         store, _ = archive_of(tmp_path, rain[frames], 5 * frames)

@@ -1,6 +1,5 @@
 """Scoring the answers that people have sent back to a survey."""
 
-import re
 from pathlib import Path
 from typing import Literal
 
@@ -107,9 +106,7 @@ def _read_sheet(file: Path, key: Key) -> dict[int, str]:
     for row in read_rows(file, "a sheet of answers", ["question", "answer"]):
         if row["survey"].lower() not in ("", key.survey):
             raise row.error(f"it answers {row['survey'][:40]}, and this is {key.survey}.")
-        digits = re.fullmatch(r"(\d{1,6})(?:[.,]0*)?", row["question"])
-        if not digits or not 1 <= (number := int(digits[1])) <= len(key.questions):
-            raise row.error(f"question must be a number from 1 to {len(key.questions)}.")
+        number = row.ordinal("question", len(key.questions))
         if (given := row["answer"].upper()) not in ("", *CHOICES):
             raise row.error(f"answer must be one of {', '.join(CHOICES)}, or empty.")
         if given and sheet.setdefault(number, given) != given:

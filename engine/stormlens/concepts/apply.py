@@ -63,10 +63,8 @@ def concepts_apply(
     chosen, started, source = parse(Apply, settings), time.perf_counter(), folder_at(discovery)
     found, store, place = read_summary(source), open_store(archive, "radar"), folder_at(output)
     scoring = Scoring(Stage(source, found.models.clusterer), Stage(source, found.models.probes))
-    named, view = (
-        names.names_of(source, len(found.concepts), scoring.key),
-        view_for(store, chosen, found.network),
-    )
+    named = names.names_of(source, len(found.concepts), scoring.key)
+    view = view_for(store, chosen, found.network)
     recorded = {
         "concepts": scoring.key,
         "synthetic": store.manifest.synthetic,

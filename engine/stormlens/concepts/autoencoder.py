@@ -41,10 +41,8 @@ class Encoder(nn.Module):
     def adapt(self, z: Tensor) -> None:
         unit = functional.normalize(z)
         spread = unit.std(0)
-        self.mean, self.scale = (
-            unit.mean(0),
-            torch.where(spread > DEAD * spread.mean(), 1 / spread, 0),
-        )
+        self.mean = unit.mean(0)
+        self.scale = torch.where(spread > DEAD * spread.mean(), 1 / spread, 0)
 
     def prepared(self, z: Tensor) -> Tensor:
         return functional.normalize(z).sub_(self.mean).mul_(self.scale)
@@ -114,11 +112,9 @@ class Training:
 def train_autoencoder(job: Training) -> None:
     """Each epoch ends in a checkpoint, from which a later run goes on to the same result."""
     with compute.torch_threads():
-        chosen, device, checkpoint = (
-            job.settings,
-            compute.torch_device(job.device),
-            job.result.beside("checkpoint"),
-        )
+        chosen = job.settings
+        device = compute.torch_device(job.device)
+        checkpoint = job.result.beside("checkpoint")
         model, validation, stream = _set_up(job)
         model.to(device)
         encoder, validation = model["encoder"], validation.to(device)
@@ -129,10 +125,8 @@ def train_autoencoder(job: Training) -> None:
             compute.set_weights(model, earlier.under("model."))
             descent.resume(earlier.under("moments."), len(curve) * STEPS_AN_EPOCH)
         for epoch in range(len(curve), chosen.epochs):
-            random, total = (
-                np.random.default_rng([chosen.seed, epoch]),
-                torch.zeros((), device=device),
-            )
+            random = np.random.default_rng([chosen.seed, epoch])
+            total = torch.zeros((), device=device)
             buffer = encoder.prepared(torch.from_numpy(stream(random)).to(device))
             for rows in torch.from_numpy(
                 random.integers(len(buffer), size=(STEPS_AN_EPOCH, BATCH))

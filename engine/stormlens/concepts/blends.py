@@ -125,11 +125,9 @@ def _by_cell(rain: Array, cells: tuple[int, ...]) -> Array:
 
 def _cut_out(job: Blending) -> list[Cutout]:
     view, cells, stride = job.sequences.view, np.array(job.cells), job.stride
-    boxes, times, rows = (
-        cell_boxes(job.table, view),
-        times_of(job.table),
-        job.table.to_dict("records"),
-    )
+    boxes = cell_boxes(job.table, view)
+    times = times_of(job.table)
+    rows = job.table.to_dict("records")
     last = -(-np.array(view.shape) // stride) - cells
     corners = ((boxes[:, :2] + boxes[:, 2:] - cells) // 2).clip(0, last)
     cutouts = []

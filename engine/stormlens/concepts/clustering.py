@@ -26,8 +26,9 @@ from stormlens.runtime.engine import stop_if_unwanted
 
 ROUNDS, SYSTEMS_A_STEP, LEARNING_RATE = 4, 192, 3e-3
 BLENDS_A_STEP = (384, 96, 96, 96)
-SHARPNESS, MIDPOINT = 24.0, 0.35  # of membership, over the cosine with a concept's prototype
-MASK, SILHOUETTE_WEIGHT = 0.1, 10.0
+SHARPNESS, MIDPOINT = 14.0, 0.35  # of membership, over the cosine with a concept's prototype
+MASK = 0.1
+SILHOUETTE_WEIGHT = 5.5  # from about 8, it draws even noise into tight clusters
 VOTERS, SMALLEST_CORE, MOST_DOUBT = 20, 0.4, 0.25
 MEMBER = 0.5
 
@@ -162,10 +163,8 @@ class _Learner:
         count = BLENDS_A_STEP[min(self._round, ROUNDS - 1)] * bool(len(blends))
         for _ in range(self._steps):
             stop_if_unwanted()
-            own, mixed = (
-                self._random.choice(systems, SYSTEMS_A_STEP),
-                self._random.choice(blends, count),
-            )
+            own = self._random.choice(systems, SYSTEMS_A_STEP)
+            mixed = self._random.choice(blends, count)
             shown, _ = masked(
                 torch.cat([self._systems[own], self._blends[mixed]]), MASK, self._random
             )

@@ -5,38 +5,30 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from stormlens.archive.describe import counted
 from stormlens.archive.holding import holding
-from stormlens.archive.schema import time_text
 from stormlens.archive.storage import PathLike, Storage
 from stormlens.archive.store import Store, open_store, reference_to
-from stormlens.concepts import names
+from stormlens.concepts import findings, names
 from stormlens.concepts.atlas import atlas_page
-from stormlens.concepts.clustering import MEMBER
 from stormlens.concepts.folders import claim, folder_at, require_own_folder
-from stormlens.concepts.graph import ClusterTest
-from stormlens.concepts.labels import Labels, labelled_systems, match_labels, read_labels
+from stormlens.concepts.labels import Labels, read_labels
 from stormlens.concepts.method import Method, Results
 from stormlens.concepts.parts import stored_parts
-from stormlens.concepts.probes import Ridge
-from stormlens.concepts.profiles import profile_of
 from stormlens.concepts.scoring import Scoring, score_parts
 from stormlens.concepts.stages import Stages, key_of
 from stormlens.concepts.subject import Subject
-from stormlens.concepts.summary import SUMMARY, Concept, Discovery, Models, read_summary
+from stormlens.concepts.summary import SUMMARY, Discovery, Models, read_summary
 from stormlens.errors import StormlensError
 from stormlens.nowcast.compute import torch_threads
 from stormlens.nowcast.days import split_days
-from stormlens.nowcast.network import TILE, response
 from stormlens.nowcast.sequences import require_sequences
 from stormlens.nowcast.skill import Skill, measure_skill
 from stormlens.nowcast.tensors import Tensors
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import select_stored
-from stormlens.settings import Compute, Discover, Segmenting, parse, part_of
+from stormlens.settings import Compute, Discover, parse
 from stormlens.version import __version__
 
 ATLAS, KIND = "index.html", "discovery"
@@ -60,11 +52,9 @@ def concepts_discover(
     **settings: Any,
 ) -> Discovered:
     """Write the atlas and all that it rests on to `output`. Settings: `settings.Discover`."""
-    chosen, store, place = (
-        parse(Discover, settings),
-        open_store(archive, "radar"),
-        folder_at(output),
-    )
+    chosen = parse(Discover, settings)
+    store = open_store(archive, "radar")
+    place = folder_at(output)
     require_own_folder(place, KIND)
     names.read_names(place, None)
     with torch_threads(None):
@@ -135,9 +125,9 @@ def _publish(
         }
         before = Discovery(
             **about,
-            **_of_the_run(method, results, archive),
-            **_of_the_concepts(method, results, scoring, tally, named),
-            **_of_the_labels(method, results, scoring, labels),
+            **findings.of_the_run(method, results, archive),
+            **findings.of_the_concepts(method, results, scoring, tally, named),
+            **findings.of_the_labels(method, results, scoring, labels),
         )
         page = atlas_page(
             method.engine, archive, before, method.sample, clusterer, results.arms.load(), labels
@@ -156,77 +146,3 @@ def _earlier(folder: Storage) -> Discovery | None:
     with suppress(StormlensError):
         return read_summary(folder)
     return None
-
-
-def _of_the_run(method: Method, results: Results, archive: Store) -> dict[str, Any]:
-    arms, first = (
-        results.arms.load().about,
-        [ClusterTest(**t) for t in results.initial.load().about],
-    )
-    later = results.clusterer.load().about
-    dropped = [*(test for test in first if not test.passes), *later["dropped"]]
-    shape = min(method.sequences.view.shape[0], TILE), min(method.sequences.view.shape[1], TILE)
-    ours, theirs = (arms[name]["silhouette"] for name in ("soft", "ace"))
-    return {
-        "synthetic": archive.manifest.synthetic,
-        "first": time_text(method.times[0]),
-        "last": time_text(method.times[-1]),
-        "network": method.network.spec,
-        "network_key": method.network.key,
-        "probed_shape": shape,
-        "response": response(method.network, shape),
-        "segmenting": part_of(Segmenting, method.settings),
-        "split": method.split,
-        "classes": method.network.spec.class_names(),
-        **{
-            n: sum(getattr(done, n) for done in results.parts)
-            for n in ("scenes", "assessed", "systems")
-        },
-        "sampled": len(method.sample.z),
-        "blends": len(results.blends.load().arrays["z"]),
-        "curve": results.autoencoder.load().about["curve"],
-        "merged": method.settings.clusters - len(dropped) - len(later["tests"]),
-        "dropped": dropped,
-        "arms": arms,
-        "silhouette_gain": None if None in (ours, theirs) else ours - theirs,
-    }
-
-
-def _of_the_concepts(
-    method: Method, results: Results, scoring: Scoring, tally: Any, named: dict[int, str]
-) -> dict[str, Any]:
-    (clusterer, probes), (systems, members) = scoring.models(), tally[:-1].reshape(2, -1).tolist()
-    strongest = clusterer.score(method.sample.z)[1].argmax(axis=1)
-    stored = (
-        results.clusterer.load().about["tests"],
-        results.probes.load().about,
-        results.influence.load().about,
-    )
-    concepts = [
-        Concept(
-            number=n + 1,
-            name=named.get(n + 1, ""),
-            systems=systems[n],
-            members=members[n],
-            test=test,
-            probe=probe,
-            influence=influence,
-            **profile_of(method.sample.table[strongest == n]),
-        )
-        for n, (test, probe, influence) in enumerate(zip(*stored, strict=True))
-    ]
-    cosines = (probes.vectors @ probes.vectors.T).tolist()
-    return {"concepts": concepts, "cosines": cosines, "overlapping": tally[-1] / sum(systems)}
-
-
-def _of_the_labels(
-    method: Method, results: Results, scoring: Scoring, labels: Labels | None
-) -> dict[str, Any]:
-    if not labels:
-        return {"labels": [], "label_cosines": []}
-    parts, sample = [done.part for done in results.parts], method.sample
-    _, z, marked = labelled_systems(method.engine, labels, parts, sample.z.shape[1])
-    matches = match_labels(labels.names, marked, scoring.models()[0].score(z)[1] >= MEMBER)
-    marked = marked[:, marked.any(axis=0)]
-    vectors = Ridge(z).directions(marked) if len(matches) > 1 and len(z) > 2 else np.empty((0, 0))
-    return {"labels": matches, "label_cosines": (vectors @ vectors.T).tolist()}

@@ -47,10 +47,8 @@ class Labels:
         if not len(table):
             return found
         near = self.marks[(self.marks[:, 1] <= times.max()) & (self.marks[:, 2] > times.min())]
-        (top, left, bottom, right), cell = (
-            table[list(EDGES)].to_numpy().T,
-            table["cell_pixels"].iloc[0],
-        )
+        top, left, bottom, right = table[list(EDGES)].to_numpy().T
+        cell = table["cell_pixels"].iloc[0]
         rows = table[[*EDGES, "cell_pixels", "outline"]].to_dict("records") if len(near) else []
         for label, start, end, y, x in near:
             during = (start <= times) & (times < end)

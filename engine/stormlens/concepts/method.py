@@ -75,11 +75,9 @@ class Method:
         return Sample(self._sampled.load())
 
     def segment_activations(self) -> list[Extracted]:
-        started, job = (
-            time.perf_counter(),
-            Extraction.of(
-                self.engine, self.network, self.sequences, part_of(Segmenting, self.settings)
-            ),
+        started = time.perf_counter()
+        job = Extraction.of(
+            self.engine, self.network, self.sequences, part_of(Segmenting, self.settings)
         )
         parts = extract(self.engine, job, self.stages.storage, self.times, self.sequences)
         if any(done.is_new for done in parts):
@@ -165,24 +163,25 @@ class Method:
             probes, scores = fit_probes(self.sample, self._members(clusterer))
             return Tensors(probes._asdict(), [score.model_dump() for score in scores])
 
-        return self.stages.made("probes", fit, clusterer.name, clusterer.load().sha256())
+        # By content: this name stands for the concepts in names.csv and in what `apply` wrote.
+        contents = clusterer.load().sha256(), self.sample.stored.sha256()
+        return self.stages.made("probes", fit, *contents)
 
     def test_influence(self, clusterer: Stage) -> Stage:
         def take() -> Tensors:
             return take_gradients(self.engine, self.network, self.sequences, self.sample)
 
         def judge() -> Tensors:
-            taken, members, rows = (
-                gradients.load().arrays,
-                self._members(clusterer),
-                self.sample.rows(TRAINING),
-            )
+            taken = gradients.load().arrays
+            members = self._members(clusterer)
+            rows = self.sample.rows(TRAINING)
             given = self.sample.z[rows], members[rows], taken["gradients"], members[taken["rows"]]
             found = judge_influence(*given, self.settings.directions, self.settings.seed)
             return Tensors({}, [[one.model_dump() for one in row] for row in found])
 
         gradients = self.stages.made("gradients", take, self._sampled.name)
-        return self.stages.made("influence", judge, clusterer.name, self.settings.directions)
+        decided = gradients.name, clusterer.load().sha256(), self.settings.directions
+        return self.stages.made("influence", judge, *decided, self.settings.seed)
 
     def compare_arms(self, autoencoder: Stage, initial: Stage, clusterers: Pair) -> Stage:
         def compare() -> Tensors:
@@ -192,7 +191,9 @@ class Method:
                     self.engine, self.sample, part_of(Grouping, self.settings), *stored
                 )
 
-        return self.stages.made("arms", compare, clusterers.real.name)
+        return self.stages.made(
+            "arms", compare, clusterers.real.name, clusterers.real.load().sha256()
+        )
 
     def _members(self, clusterer: Stage) -> Array:
         return clusterer_of(clusterer.load()).score(self.sample.z)[1] >= MEMBER

@@ -1,14 +1,13 @@
 """names.csv, in which users name the concepts."""
 
 import hashlib
-import re
 
 from stormlens.archive.storage import NOTES, Storage
 from stormlens.readers.user_tables import csv_bytes, read_rows
 from stormlens.runtime.progress import log
 
 NAMES, OWNER = "names.csv", f"{NOTES}/named-concepts"
-LONGEST_NAME = 200
+LONGEST_NAME, MOST_CONCEPTS = 200, 256
 
 
 def read_names(folder: Storage, count: int | None) -> dict[int, str]:
@@ -17,15 +16,11 @@ def read_names(folder: Storage, count: int | None) -> dict[int, str]:
         return {}
     names: dict[int, str] = {}
     for row in read_rows(folder.place(NAMES), "a table of names", ["concept", "name"]):
-        digits = re.fullmatch(r"(?:concept\s*)?(\d{1,6})(?:[.,]0*)?", row["concept"].lower())
-        if not digits or not 1 <= int(digits[1]) <= (count or int(digits[1])):
-            last = f" from 1 to {count}" * bool(count)
-            raise row.error(f"concept is {row['concept'][:40]!r}, and not a number{last}.")
-        name = " ".join(row["name"].split())
-        if len(name) > LONGEST_NAME:
+        number = row.ordinal("concept", count or MOST_CONCEPTS)
+        if len(name := " ".join(row["name"].split())) > LONGEST_NAME:
             raise row.error(f"a name may have up to {LONGEST_NAME} characters.")
-        if name and names.setdefault(int(digits[1]), name) != name:
-            raise row.error(f"concept {digits[1]} has another name further up.")
+        if name and names.setdefault(number, name) != name:
+            raise row.error(f"concept {number} has another name further up.")
     return names
 
 

@@ -120,10 +120,8 @@ def _choose(systems: pd.DataFrame, settings: Similar) -> Any:
         return systems["area_km2"].idxmax()
     if systems["latitude"].isna().any():
         raise UsageError("This radar grid has no latitudes and longitudes. Give segment instead.")
-    north, east = (
-        systems["latitude"] - settings.at[0],
-        (systems["longitude"] - settings.at[1] + 180) % 360 - 180,
-    )
+    north = systems["latitude"] - settings.at[0]
+    east = (systems["longitude"] - settings.at[1] + 180) % 360 - 180
     km = np.hypot(north, east * np.cos(np.radians(settings.at[0]))) * KM_A_DEGREE
     if km.min() > FARTHEST_KM:
         raise UsageError(

@@ -65,10 +65,8 @@ class Subject:
     def _users(
         cls, archive: Store, settings: Discover, network: str, file: PathLike | None
     ) -> Self:
-        (factory, folder), view = (
-            loading.locate(network),
-            view_of(archive, settings, settings.coarsen or 1, 0),
-        )
+        factory, folder = loading.locate(network)
+        view = view_of(archive, settings, settings.coarsen or 1, 0)
         spec = Spec(
             **dict(timing_of(archive, settings)),
             **{name: getattr(settings, name) for name in Interface.model_fields},

@@ -114,10 +114,8 @@ def event(seed: int, number: int) -> Array:
     rain = np.zeros((len(MECHANISMS), FRAMES, SIDE, SIDE), np.float32)
     time = np.arange(FRAMES, dtype=np.float32)[:, None, None] - (FRAMES - 1) / 2
     for system in plant(seed, number):
-        (top, left), within = (
-            np.divmod(system.centre, HALF)[0].astype(int) * HALF,
-            np.mod(system.centre, HALF),
-        )
+        top, left = np.divmod(system.centre, HALF)[0].astype(int) * HALF
+        within = np.mod(system.centre, HALF)
         y, x = (np.mgrid[:HALF, :HALF] - within[:, None, None]).astype(np.float32)
         for name in system.mechanisms:
             wind = np.exp(1j * random.uniform(-np.pi / 3, np.pi / 3)).item()

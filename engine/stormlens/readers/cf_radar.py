@@ -106,11 +106,9 @@ def read_frames(
     target: Array,
 ) -> None:
     """Fills `target` with each frame's window, in mm/h."""
-    axes, (height, width), factors = (
-        contents.axes,
-        contents.plane.shape,
-        contents.factors[positions],
-    )
+    axes = contents.axes
+    height, width = contents.plane.shape
+    factors = contents.factors[positions]
     top, bottom, left, right = window
     place: dict[Any, range] = {
         axes.y: range(height - bottom, height - top) if axes.flip_y else range(top, bottom),

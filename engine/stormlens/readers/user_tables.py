@@ -39,6 +39,11 @@ class Row:
             raise self.error(f"{heading} is {self[heading][:40]!r}, which is not a number.")
         return value
 
+    def ordinal(self, heading: str, last: int) -> int:
+        if (value := self.number(heading)) % 1 or not 1 <= value <= last:
+            raise self.error(f"{heading} must be a whole number from 1 to {last}.")
+        return int(value)
+
 
 def read_rows(file: PathLike, kind: str, needed: Sequence[str]) -> list[Row]:
     """`kind` is what the file should be, such as "a table of labels"."""
