@@ -34,9 +34,12 @@ MEMBER = 0.5
 
 
 class Clusterer(nn.Module):
+    sharpness: Tensor
+
     def __init__(self, encoder: Encoder, concepts: int, dimensions: int) -> None:
         super().__init__()
         self.encoder = encoder
+        self.register_buffer("sharpness", torch.tensor(SHARPNESS))
         self.head = nn.Sequential(
             nn.Linear(encoder.last.out_features, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, dimensions)
         )
@@ -46,7 +49,7 @@ class Clusterer(nn.Module):
     def forward(self, prepared: Tensor) -> tuple[Tensor, Tensor]:
         """`soft`, and the logits of membership."""
         soft = functional.normalize(self.head(self.encoder(prepared)).float())
-        return soft, SHARPNESS * soft @ functional.normalize(self.prototypes).T + self.bias
+        return soft, self.sharpness * soft @ functional.normalize(self.prototypes).T + self.bias
 
     @torch.no_grad()
     def score(self, z: Array) -> tuple[Array, Array]:
