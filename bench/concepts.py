@@ -106,7 +106,7 @@ class Concepts:
                 "  adjusted Rand index on unmixed systems",
                 ours,
                 "",
-                least=max(0.8, round(by_ace, 2)),
+                least=max(0.8, by_ace),
             )
             yield Limit(
                 f"  overlaps with both labels (unmixed with two: {spurious:.2f})",
