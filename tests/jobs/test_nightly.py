@@ -99,7 +99,7 @@ def test_with_nothing_new_no_pixel_is_read_and_no_store_changes(night, tmp_path,
     (tmp_path / "job.toml").write_text(box + (tmp_path / "job.toml").read_text())
     night(60)
     before = [snapshot(tmp_path / name) for name in ("archive", "tops")]
-    for owner, name in ((Sector, "read"), (opening, "_open"), (figures, "_figure")):
+    for owner, name in ((Sector, "read"), (opening, "_open"), (figures, "new_figure")):
         monkeypatch.delattr(owner, name)
     again = night(120)
     assert (again.code, again.scenes) == (0, [0, 0, 0, 0])
