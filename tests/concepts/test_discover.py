@@ -208,10 +208,10 @@ def test_nothing_to_explain_is_named_and_leaves_no_atlas(first, tmp_path, settin
 
 def test_the_unet_beats_persistence_and_is_kept(first, tmp_path, command):
     file, threads = tmp_path / "unet.safetensors", torch.get_num_threads()
-    trained = stormlens.nowcast_train(first.folder / "radar", file, training_steps=80)
+    trained = stormlens.nowcast_train(first.folder / "radar", file, training_steps=160)
     assert trained.skill.held_out and torch.get_num_threads() == threads
     assert trained.skill.mean_csi("network") > trained.skill.mean_csi("persistence")
-    line = ["nowcast", "train", first.folder / "radar", "--training-steps", 80, "-o"]
+    line = ["nowcast", "train", first.folder / "radar", "--training-steps", 160, "-o"]
     assert "up to date" in command(*line, file)[1]
     assert command(*line, first.folder / "weights")[0] == 2
     with pytest.raises(UsageError, match="was trained with lead 30"):
