@@ -62,7 +62,7 @@ def concepts_apply(
     """Score an archive's scenes with a discovery's concepts. Settings: `settings.Apply`."""
     chosen, started, source = parse(Apply, settings), time.perf_counter(), folder_at(discovery)
     found, store, place = read_summary(source), open_store(archive, "radar"), folder_at(output)
-    scoring = Scoring(Stage(source, found.models.clusterer), Stage(source, found.models.probes))
+    scoring = Scoring.of(source, found.models)
     named = names.names_of(source, len(found.concepts), scoring.key)
     view = view_for(store, chosen, found.network)
     recorded = {

@@ -19,12 +19,12 @@ from stormlens.archive.tables import read_arrow, table_bytes
 from stormlens.archive.window import Shape
 from stormlens.errors import DamagedStoreError
 from stormlens.kernels.jit import Array
+from stormlens.readers.noaa_folders import HOUR_MS
 
 SCENES, SEGMENTS, CONCEPTS = "scenes.parquet", "segments.parquet", "concepts.parquet"
 VECTORS = "vectors.zarr"
 TABLE_OF = {"z": SEGMENTS, "soft": CONCEPTS}
 CHUNK_BYTES = 1 << 21
-HOUR_MS = 3_600_000
 HOURS_UP_TO_PIXELS = {24: 256**2, 3: 1536**2}
 GROUP = metadata.to_bytes({"zarr_format": 3, "node_type": "group", "attributes": {}})
 

@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
+from stormlens.archive.storage import Storage
 from stormlens.archive.tables import read_arrow
 from stormlens.concepts.clustering import MEMBER, Clusterer, clusterer_of
 from stormlens.concepts.extract import Extracted
 from stormlens.concepts.parts import CONCEPTS, SEGMENTS
 from stormlens.concepts.probes import Probes
 from stormlens.concepts.stages import Stage
+from stormlens.concepts.summary import Models
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.compute import torch_threads
 from stormlens.runtime.engine import Engine
@@ -23,6 +26,10 @@ from stormlens.runtime.progress import progress
 class Scoring:
     clusterer: Stage
     probes: Stage
+
+    @classmethod
+    def of(cls, folder: Storage, models: Models) -> Self:
+        return cls(Stage(folder, models.clusterer), Stage(folder, models.probes))
 
     @property
     def key(self) -> str:

@@ -12,13 +12,13 @@ from stormlens.archive.storage import PathLike, Storage, local_path
 from stormlens.concepts.cases import of_different_events
 from stormlens.concepts.folders import folder_at
 from stormlens.concepts.names import names_of
-from stormlens.concepts.parts import CONCEPTS, HOUR_MS, Part, stored_parts, times_of
+from stormlens.concepts.parts import CONCEPTS, Part, stored_parts, times_of
 from stormlens.concepts.scoring import Scoring
-from stormlens.concepts.stages import Stage
 from stormlens.concepts.summary import Discovery, read_summary
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.spec import MINUTE_MS
+from stormlens.readers.noaa_folders import HOUR_MS
 from stormlens.readers.user_tables import csv_bytes
 from stormlens.runtime.engine import start_engine
 from stormlens.settings import Compute, Similar, parse
@@ -48,7 +48,7 @@ def concepts_similar(
     """
     chosen, folder = parse(Similar, settings), folder_at(discovery)
     found = read_summary(folder)
-    scoring = Scoring(Stage(folder, found.models.clusterer), Stage(folder, found.models.probes))
+    scoring = Scoring.of(folder, found.models)
     clusterer = scoring.models()[0]
     width = len(clusterer.encoder.mean) if chosen.space == "z" else clusterer.prototypes.shape[1]
     parts = [

@@ -25,7 +25,7 @@ from stormlens.readers.noaa_folders import WantedRain
 from stormlens.readers.opening import modified_ms, version_of
 from stormlens.readers.radar_files import RadarFrames, RainFile
 from stormlens.readers.rain_units import Relation
-from stormlens.readers.sources import find_files
+from stormlens.readers.sources import find_files, first_few
 from stormlens.runtime import selection
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.inputs import Inputs
@@ -45,7 +45,7 @@ class RadarFiles(Inputs):
     ) -> None:
         super().__init__(target.storage)
         self._settings, self._engine = settings, engine
-        self._where = ", ".join(sources[:3]) + ", ..." * (len(sources) > 3)
+        self._where = first_few(sources)
         self._passed_over = 0
         self._changed: set[tuple[str, int]] = set()
         self._versions: dict[str, str] = {}

@@ -1,6 +1,5 @@
 """`nowcast train`: a small U-Net that forecasts rain classes, and must beat persistence."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -105,9 +104,11 @@ def train_unet(engine: Engine, lesson: Lesson, threads: int | None) -> Tensors:
     seen = [(start, start + split.minutes * MINUTE_MS) for start in starts]
     spec = lesson.spec.model_copy(update={"cuts": tuple(cuts), "seen": tuple(seen)})
     bare = Tensors(weights, spec.model_dump(mode="json"))
-    load: Callable[[], Tensors] = partial(Tensors, *bare)
     skill = measure_skill(
-        engine, Network(spec, bare.sha256(), load, "", engine.device), sequences, split
+        engine,
+        Network(spec, bare.sha256(), partial(Tensors, *bare), "", engine.device),
+        sequences,
+        split,
     )
     log.info("on held-out %ss: %s", split.unit, skill)
     if not skill.mean_csi("network") > skill.mean_csi("persistence"):

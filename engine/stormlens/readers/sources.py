@@ -39,6 +39,11 @@ def as_list(sources: Sources) -> list[str]:
     return [os.fspath(source) for source in listed]
 
 
+def first_few(sources: list[str]) -> str:
+    """For a message."""
+    return ", ".join(sources[:3]) + ", ..." * (len(sources) > 3)
+
+
 def find_files(sources: Sources, wanted: Wanted) -> Iterator[Found]:
     for source in dict.fromkeys(as_list(sources)):
         if wanted.takes_zarr and "://" in source and source.rstrip("/").endswith(".zarr"):

@@ -21,7 +21,7 @@ from stormlens.readers.abi_list import FileList
 from stormlens.readers.abi_names import AbiFile, identify
 from stormlens.readers.abi_scenes import pair_bands
 from stormlens.readers.noaa_folders import Wanted, WantedScans
-from stormlens.readers.sources import Sources, as_list, find_files
+from stormlens.readers.sources import Sources, as_list, find_files, first_few
 from stormlens.runtime import selection
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.inputs import Inputs
@@ -38,7 +38,7 @@ class AbiInputs(Inputs):
         super().__init__(target.storage)
         self._settings = settings
         sources = as_list(sources)
-        self._where = ", ".join(sources[:3]) + ", ..." * (len(sources) > 3)
+        self._where = first_few(sources)
         self._passed_over: Counter[str] = Counter()
         self._shapes: dict[str, Shape | None] = {}
         self._files = FileList()
