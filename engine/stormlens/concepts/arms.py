@@ -65,7 +65,8 @@ def compare_arms(
     }
     drawn, scores, arrays = evenly(len(test), MOST_DRAWN), {}, {"rows": test}
     own = [name for name in spaces if name != "initial_z"]
-    maps = dict(zip(own, engine.all(_tsne, [spaces[n][0][drawn] for n in own]), strict=True))
+    with threadpool_limits(1):  # tasks that set BLAS's threads side by side would not restore them
+        maps = dict(zip(own, engine.all(_tsne, [spaces[n][0][drawn] for n in own]), strict=True))
     for name, (vectors, memberships) in spaces.items():
         labels = memberships.argmax(axis=1) if memberships.ndim > 1 else memberships
         kept, clusters = labels != DROPPED, len(set(labels.tolist()) - {DROPPED})

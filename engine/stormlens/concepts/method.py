@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 from stormlens.concepts.arms import compare_arms
 from stormlens.concepts.autoencoder import (
     Autoencoding,
@@ -160,7 +162,8 @@ class Method:
 
     def fit_probes(self, clusterer: Stage) -> Stage:
         def fit() -> Tensors:
-            probes, scores = fit_probes(self.sample, self._members(clusterer))
+            with threadpool_limits(1):  # the bits of a factorisation depend on the threads
+                probes, scores = fit_probes(self.sample, self._members(clusterer))
             return Tensors(probes._asdict(), [score.model_dump() for score in scores])
 
         # By content: this name stands for the concepts in names.csv and in what `apply` wrote.
@@ -176,7 +179,8 @@ class Method:
             members = self._members(clusterer)
             rows = self.sample.rows(TRAINING)
             given = self.sample.z[rows], members[rows], taken["gradients"], members[taken["rows"]]
-            found = judge_influence(*given, self.settings.directions, self.settings.seed)
+            with threadpool_limits(1):
+                found = judge_influence(*given, self.settings.directions, self.settings.seed)
             return Tensors({}, [[one.model_dump() for one in row] for row in found])
 
         gradients = self.stages.made("gradients", take, self._sampled.name)
