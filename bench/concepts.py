@@ -18,10 +18,10 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import stormlens
 from bench.timing import HEADING, Limit, Row, in_turns, peak_mib, require, run_parts, seconds
+from stormlens.archive.folders import folder_at
 from stormlens.archive.store import open_store
 from stormlens.concepts import demo
 from stormlens.concepts.extract import Extraction, extract
-from stormlens.concepts.folders import folder_at
 from stormlens.concepts.sample import Sample
 from stormlens.concepts.stages import Stage
 from stormlens.concepts.subject import network_at, view_for

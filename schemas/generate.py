@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 
 from stormlens.archive.manifest import Manifest
+from stormlens.archive.saliency import SaliencyManifest
 from stormlens.benchmark.results import Benchmark
 from stormlens.concepts.summary import Discovery
 from stormlens.jobs.file import job_file_model
 from stormlens.jobs.record import Record
 from stormlens.overshoot.model import Model
+from stormlens.seca.summary import Report
 from stormlens.verify.summary import Summary
 
 MODELS = {
@@ -19,6 +21,8 @@ MODELS = {
     "record": Record,
     "bench": Benchmark,
     "concepts": Discovery,
+    "saliency": SaliencyManifest,
+    "seca": Report,
 }
 WRITTEN_ONLY = (Record,)
 

@@ -30,6 +30,13 @@ if TYPE_CHECKING:
     from stormlens.overshoot.model import load_model
     from stormlens.overshoot.train import ot_train
     from stormlens.overshoot.verify import ot_verify
+    from stormlens.saliency.command import seca_saliency
+    from stormlens.seca.analyze import seca_analyze
+    from stormlens.seca.nowcaster import seca_nowcast
+    from stormlens.seca.query import seca_query
+    from stormlens.seca.rules import association_rules
+    from stormlens.seca.tops import seca_tops
+    from stormlens.seca.typicality import typicality
     from stormlens.showcase import demo
     from stormlens.verify.contingency import contingency
     from stormlens.verify.scores import skill_scores
@@ -37,6 +44,7 @@ if TYPE_CHECKING:
 
 # Imported on first use: together they take seconds, and no command needs them all.
 _HOMES = {
+    "association_rules": "seca.rules",
     "bench": "benchmark.measure",
     "check": "audit",
     "concepts_apply": "concepts.apply",
@@ -57,11 +65,17 @@ _HOMES = {
     "ot_train": "overshoot.train",
     "ot_verify": "overshoot.verify",
     "run": "jobs.runner",
+    "seca_analyze": "seca.analyze",
+    "seca_nowcast": "seca.nowcaster",
+    "seca_query": "seca.query",
+    "seca_saliency": "saliency.command",
+    "seca_tops": "seca.tops",
     "segment": "fields.segment",
     "skill_scores": "verify.scores",
     "soft_silhouette": "verify.silhouette",
     "texture": "fields.texture",
     "texture_store": "fields.texture_store",
+    "typicality": "seca.typicality",
     "watershed": "fields.watershed",
 }
 __all__ = [
@@ -70,6 +84,7 @@ __all__ = [
     "StormlensError",
     "UsageError",
     "__version__",
+    "association_rules",
     "bench",
     "check",
     "concepts_apply",
@@ -90,11 +105,17 @@ __all__ = [
     "ot_train",
     "ot_verify",
     "run",
+    "seca_analyze",
+    "seca_nowcast",
+    "seca_query",
+    "seca_saliency",
+    "seca_tops",
     "segment",
     "skill_scores",
     "soft_silhouette",
     "texture",
     "texture_store",
+    "typicality",
     "watershed",
 ]
 
@@ -102,7 +123,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'stormlens' has no attribute {name!r}")
-    if _HOMES[name].startswith(("concepts.", "nowcast.")) and not has_torch():
+    if _HOMES[name].startswith(("concepts.", "nowcast.", "seca.nowcaster")) and not has_torch():
         return _needing_torch
     return getattr(import_module(f"stormlens.{_HOMES[name]}"), name)
 

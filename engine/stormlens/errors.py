@@ -42,6 +42,10 @@ class NoFilesError(UsageError):
     """A source matches nothing. In a job, that is a feed that has stopped."""
 
 
+class SaliencyStoreError(UsageError):
+    """A saliency store was given where one of scenes is needed."""
+
+
 class StoreBusyError(StormlensError):
     """Another run is writing to the store."""
 

@@ -12,8 +12,8 @@ import xarray
 
 import stormlens
 from stormlens import UsageError
+from stormlens.archive.folders import folder_at
 from stormlens.concepts import demo, synthetic
-from stormlens.concepts.folders import folder_at
 from stormlens.concepts.parts import times_of
 from stormlens.concepts.summary import read_summary
 from tests.support import planted

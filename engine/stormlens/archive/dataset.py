@@ -19,6 +19,7 @@ from stormlens.archive.sector import Sector
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
+from stormlens.errors import SaliencyStoreError
 from stormlens.kernels.geometry import latitude_longitude
 from stormlens.kernels.jit import Array
 
@@ -30,7 +31,12 @@ def open(store: PathLike, sector: str | None = None) -> xarray.Dataset:
 
     `sector`, such as "G16-M1", is needed only where the store holds several.
     """
-    opened = open_store(store)
+    try:
+        opened = open_store(store)
+    except SaliencyStoreError:
+        from stormlens.archive.saliency import Maps
+
+        return Maps.at(store).dataset()
     index = opened.index(sector)
     slots = index.current()
     lazy = partial(_lazy, index.sector, index.length, slots, index.column("layers")[slots])

@@ -10,6 +10,7 @@ from stormlens.archive.manifest import Manifest
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import Layer, Schema
 from stormlens.archive.window import Window
+from stormlens.errors import UsageError
 from stormlens.kernels.geometry import scan_angles
 from stormlens.kernels.jit import Array, Real
 
@@ -82,6 +83,12 @@ def physical_variables(schema: Schema) -> dict[str, Physical]:
             reader = partial(_unpacked, name, variable.fill, about.pop("scale_factor", None))
             found[name] = Physical(layer, reader, variable.zoom, about)
     return found
+
+
+def physical_variable(schema: Schema, name: str, store: str) -> Physical:
+    if name not in (variables := physical_variables(schema)):
+        raise UsageError(f"{store} has no variable {name}. It has {', '.join(variables)}.")
+    return variables[name]
 
 
 def _unpacked(name: str, fill: float, scale: Any, scenes: Scenes, window: Window) -> Array:

@@ -17,11 +17,12 @@ from stormlens.archive.s3 import is_noaa, is_s3
 from stormlens.archive.schema import Layer, schema_of
 from stormlens.archive.sector import Sector
 from stormlens.archive.storage import PathLike, Storage, local_path
-from stormlens.errors import DamagedStoreError, StormlensError, UsageError
+from stormlens.errors import DamagedStoreError, SaliencyStoreError, StormlensError, UsageError
 
 # The ways in which a document that is not what was written makes itself known.
 GARBLED = (json.JSONDecodeError, UnicodeError, RecursionError, DamagedStoreError)
 MISSHAPEN = (LookupError, TypeError, AttributeError)
+SALIENCY = "stormlens_saliency"  # in the root's attributes of a saliency store
 KIND_NAMES = {
     "archive": "an ABI archive",
     "features": "a features store",
@@ -56,8 +57,13 @@ def read_manifest(storage: Storage) -> Manifest:
         absent = storage.is_vacant() and (is_s3(path) or not Path(path).exists())
         raise UsageError(f"{path} does not exist. Check the path.") if absent else foreign
     try:
-        record = json.loads(storage.get(DOCUMENT_NAME)).get("attributes", {}).get("stormlens")
-        if record is None:
+        attributes = json.loads(storage.get(DOCUMENT_NAME)).get("attributes", {})
+        if SALIENCY in attributes:
+            raise SaliencyStoreError(
+                f"{path} is a saliency store. `seca saliency` checks and repairs it, and "
+                "`seca analyze` and stormlens.open read it."
+            )
+        if (record := attributes.get("stormlens")) is None:
             raise foreign
         if record["format"] > FORMAT:
             raise StormlensError(

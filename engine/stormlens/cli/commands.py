@@ -9,6 +9,7 @@ from stormlens import settings
 from stormlens.cli.calling import call, output
 from stormlens.cli.concepts import concepts, nowcast
 from stormlens.cli.flags import flags_of
+from stormlens.cli.seca import seca
 
 sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 model = click.option("--model", metavar="MODEL.json", help="Default: infrared-window texture.")
@@ -17,7 +18,7 @@ model = click.option("--model", metavar="MODEL.json", help="Default: infrared-wi
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(stormlens.__version__, prog_name="stormlens")
 def root() -> None:
-    """Find overshooting storm tops in GOES imagery, and the concepts in a radar nowcaster.
+    """Find overshooting storm tops in GOES imagery, and the concepts that drive a model.
 
     A SOURCE is a file, a folder, a glob or a URL, such as s3://noaa-goes19/ABI-L1b-RadM/.
 
@@ -28,6 +29,7 @@ def root() -> None:
 
 root.add_command(concepts)
 root.add_command(nowcast)
+root.add_command(seca)
 
 
 @root.command()

@@ -6,7 +6,7 @@ import click
 
 import stormlens
 from stormlens import settings
-from stormlens.cli.calling import call, output
+from stormlens.cli.calling import call, given, output
 from stormlens.cli.flags import flags_of
 from stormlens.errors import DONE, printable
 
@@ -79,7 +79,7 @@ def similar(**arguments: Any) -> int:
 
     Example: stormlens concepts similar atlas --time 2016-06-11T16:50
     """
-    table = stormlens.concepts_similar(**{k: v for k, v in arguments.items() if v is not None})
+    table = stormlens.concepts_similar(**given(arguments))
     shown = table.assign(name=table["name"].map(printable)).dropna(axis=1, how="all")
     click.echo(shown.to_string(float_format="{:.3f}".format))
     return DONE

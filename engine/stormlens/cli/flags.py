@@ -42,6 +42,15 @@ METAVARS = {
     "at": "LAT,LON",
     "space": "z|soft",
     "apart": "HOURS",
+    "method": "permutation|paper",
+    "ands": "elements|all|none",
+    "representation": "binary|numerical",
+    "outputs": "logits|probabilities",
+    "block": "COLUMN",
+    "question": "NAME",
+    "variables": "NAME,...",
+    "heavy": "MM_H",
+    **dict.fromkeys(("mean", "std"), "N,..."),
 }
 
 

@@ -1,37 +1,32 @@
 """`concepts apply`: the systems in new scenes, and the concepts that they belong to."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from stormlens.archive.describe import counted
+from stormlens.archive.folders import claim, folder_at, require_own_folder
 from stormlens.archive.holding import holding
 from stormlens.archive.storage import PathLike, Storage
 from stormlens.archive.store import open_store
 from stormlens.concepts import names
 from stormlens.concepts.extract import Extraction, extract
-from stormlens.concepts.folders import claim, folder_at, require_own_folder
 from stormlens.concepts.parts import SCENES, Part, part_names, times_of
 from stormlens.concepts.scoring import Scoring, score_parts
-from stormlens.concepts.stages import Stage, key_of
-from stormlens.concepts.subject import network_at, view_for
-from stormlens.concepts.summary import Discovery, read_summary
-from stormlens.errors import StormlensError, UsageError
+from stormlens.concepts.subject import discovered_network, view_for
+from stormlens.concepts.summary import read_summary
+from stormlens.errors import StormlensError
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.compute import torch_threads
-from stormlens.nowcast.loading import locate
-from stormlens.nowcast.network import Network, response
 from stormlens.nowcast.sequences import find_sequences, lack_of_sequences
-from stormlens.runtime.device import Device
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import select_stored
 from stormlens.settings import Apply, parse
 
 KIND = "application"
-ROUNDING = 1e-3  # by which another machine's activations may differ
 
 
 @dataclass(frozen=True)
@@ -68,7 +63,7 @@ def concepts_apply(
     recorded = {
         "concepts": scoring.key,
         "synthetic": store.manifest.synthetic,
-        "grid": key_of(view.plane, view.window, view.factor),
+        "grid": view.key,
     }
     require_own_folder(place, KIND, recorded)
     wanted = select_stored(store, chosen).column("time")
@@ -76,7 +71,7 @@ def concepts_apply(
         lack = lack_of_sequences(store, wanted, found.network)
         raise StormlensError(f"{lack}, as the network needs. Check for gaps.")
     with torch_threads(None), holding(place) as folder, start_engine(chosen, [archive]) as engine:
-        network = _network(source, found, chosen.network, engine.device)
+        network = discovered_network(source, found, chosen.network, engine.device)
         times = _with_earlier(folder, wanted, store.index(None).sector.shape)
         sequences = find_sequences(store, times, view, found.network)
         job = Extraction.of(engine, network, sequences, found.segmenting)
@@ -93,23 +88,6 @@ def concepts_apply(
     )
     log.info("%s", applied := Applied(folder.root, *counts, time.perf_counter() - started))
     return applied
-
-
-def _network(source: Storage, found: Discovery, given: str | None, device: Device) -> Network:
-    factory, folder = locate(given) if given else (None, "")
-    if factory != found.network.factory:
-        needed = f"network as {found.network.factory}" if found.network.factory else "no network"
-        raise UsageError(f"{source.root} was made with {needed}. Give the same here.")
-    stage = Stage(source, found.models.network)
-    network = network_at(stage, stage.load(), found.network, folder, device)
-    if network.key != found.network_key:
-        now, then = np.array(response(network, found.probed_shape)), np.array(found.response)
-        if now.shape != then.shape or not abs(now - then).max() <= ROUNDING * abs(then).max():
-            raise UsageError(
-                f"{factory} no longer gives the activations that {source.root} was made with. "
-                "Restore its code, or discover its concepts again."
-            )
-    return replace(network, key=found.network_key)
 
 
 def _with_earlier(folder: Storage, times: Array, shape: tuple[int, int]) -> Array:

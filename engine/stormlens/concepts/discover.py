@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from stormlens.archive.describe import counted
+from stormlens.archive.folders import claim, folder_at, require_own_folder
 from stormlens.archive.holding import holding
 from stormlens.archive.storage import PathLike, Storage
 from stormlens.archive.store import Store, open_store, reference_to
 from stormlens.concepts import findings, names
 from stormlens.concepts.atlas import atlas_page
-from stormlens.concepts.folders import claim, folder_at, require_own_folder
 from stormlens.concepts.labels import Labels, read_labels
 from stormlens.concepts.method import Method, Results
 from stormlens.concepts.parts import stored_parts

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from stormlens.archive.disk import replace_files
+from stormlens.archive.folders import folder_at
 from stormlens.archive.schema import time_text
 from stormlens.archive.storage import PathLike, Storage, local_path
 from stormlens.concepts.cases import of_different_events
-from stormlens.concepts.folders import folder_at
 from stormlens.concepts.names import names_of
 from stormlens.concepts.parts import CONCEPTS, Part, stored_parts, times_of
 from stormlens.concepts.scoring import Scoring

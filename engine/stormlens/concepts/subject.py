@@ -1,27 +1,30 @@
 """The network that a discovery explains: a user's own, a trained U-Net, or one trained now."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 
-from stormlens.archive.storage import PathLike
+from stormlens.archive.storage import PathLike, Storage
 from stormlens.archive.store import Store
 from stormlens.concepts.stages import Stage, Stages, key_of
+from stormlens.concepts.summary import Discovery
 from stormlens.errors import UsageError
 from stormlens.nowcast import loading
 from stormlens.nowcast.compute import weights_of
-from stormlens.nowcast.network import Network
+from stormlens.nowcast.network import Network, response
 from stormlens.nowcast.sequences import View, timing_of, view_of
 from stormlens.nowcast.spec import Spec
 from stormlens.nowcast.tensors import Tensors
 from stormlens.nowcast.train import Lesson, plan_lesson, train_unet
 from stormlens.runtime.device import Device
 from stormlens.runtime.engine import Engine
-from stormlens.settings import Discover, Interface, Select
+from stormlens.settings import Discover, Interface, Select, parse
 
 PIXELS_DIFFER_BY = 1.25  # at most, from those that a network is meant for
+ROUNDING = 1e-3  # by which another machine's activations may differ
 OF_ANY_NETWORK = {"layer"}
 TRAINED_WITH = ("frames", "frame_step", "lead", "thresholds")
 
@@ -75,12 +78,7 @@ class Subject:
             cuts=(0.5,) * len(settings.thresholds),
             pixel_km=round(view.pixel_km, 4),
         )
-        module = loading.build(spec, folder)
-        if file:
-            loading.load_weights(module, file)
-        if any(map(torch.nn.parameter.is_lazy, module.state_dict().values())):
-            raise UsageError(f"{factory}() has lazy layers with no values yet. Give weights.")
-        weights = Tensors(weights_of(module), {})
+        weights = Tensors(weights_of(loading.build_users(factory, folder, file)), {})
         subject = cls(spec, view, weights, None, folder)
         subject._try(weights)
         return subject
@@ -110,6 +108,31 @@ def network_at(stage: Stage, stored: Tensors, spec: Spec, folder: str, device: D
     source = spec.factory and loading.source_sha256(spec, folder)
     key = key_of(Tensors(stored.arrays, {}).sha256(), spec, source)
     return Network(spec, key, stage.load, folder, device)
+
+
+def discovered_network(
+    source: Storage, found: Discovery, given: str | None, device: Device
+) -> Network:
+    factory, folder = loading.locate(given) if given else (None, "")
+    if factory != found.network.factory:
+        needed = f"network as {found.network.factory}" if found.network.factory else "no network"
+        raise UsageError(f"{source.root} was made with {needed}. Give the same here.")
+    stage = Stage(source, found.models.network)
+    network = network_at(stage, stage.load(), found.network, folder, device)
+    if network.key != found.network_key:
+        now, then = np.array(response(network, found.probed_shape)), np.array(found.response)
+        if now.shape != then.shape or not abs(now - then).max() <= ROUNDING * abs(then).max():
+            raise UsageError(
+                f"{factory} no longer gives the activations that {source.root} was made with. "
+                "Restore its code, or discover its concepts again."
+            )
+    return replace(network, key=found.network_key)
+
+
+def discovered_view(archive: Store, settings: Select, found: Discovery) -> View:
+    """In the discovery's box, unless the settings have their own."""
+    box = parse(Select, {"bbox": settings.bbox or found.settings.get("bbox")})
+    return view_for(archive, box, found.network)
 
 
 def view_for(archive: Store, settings: Select, spec: Spec, factor: int | None = None) -> View:

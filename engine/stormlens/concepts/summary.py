@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import JsonValue, ValidationError
 
-from stormlens.archive.storage import Storage
+from stormlens.archive.storage import PathLike, Storage
+from stormlens.archive.store import Store, followed, open_store
 from stormlens.concepts.arms import Arm
 from stormlens.concepts.graph import ClusterTest
 from stormlens.concepts.influence import Influence
@@ -118,3 +119,8 @@ def read_summary(folder: Storage) -> Discovery:
             f"{folder.place(SUMMARY)} is damaged, or is not a discovery's. Check the path, or run "
             "`stormlens concepts discover` again."
         ) from None
+
+
+def archive_of(folder: Storage, given: PathLike | None) -> Store:
+    """By default the one that the discovery was made from."""
+    return open_store(given or followed(read_summary(folder).archive, folder.root), "radar")

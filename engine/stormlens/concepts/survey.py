@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stormlens.archive.folders import claim, folder_at, require_own_folder
 from stormlens.archive.holding import holding
 from stormlens.archive.storage import PathLike, Storage
-from stormlens.archive.store import Store, followed, open_store
+from stormlens.archive.store import Store
 from stormlens.concepts.answers import (
     CHOICES,
     KEY,
@@ -20,12 +21,11 @@ from stormlens.concepts.answers import (
 )
 from stormlens.concepts.cases import draw_systems, of_different_events
 from stormlens.concepts.clustering import MEMBER, clusterer_of
-from stormlens.concepts.folders import claim, folder_at, require_own_folder
 from stormlens.concepts.labels import labelled_systems, read_labels
 from stormlens.concepts.parts import stored_parts, times_of
 from stormlens.concepts.sample import Sample
 from stormlens.concepts.stages import Stage, key_of
-from stormlens.concepts.summary import Discovery, read_summary
+from stormlens.concepts.summary import Discovery, archive_of, read_summary
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.spec import MINUTE_MS
@@ -56,7 +56,7 @@ def concepts_survey(
         with holding(place) as folder:
             return score_answers(folder, key, answers)
     found = read_summary(source)
-    archive = open_store(followed(found.archive, source.root), "radar")
+    archive = archive_of(source, None)
     with start_engine(Compute()) as engine:
         asked = _ask(engine, source, found, archive, labels, chosen)
         questions = [question for question, _ in asked]

@@ -11,6 +11,7 @@ from stormlens.archive.window import Window
 from stormlens.kernels.cells import MEASURES, Rule, find_cells, gaussian
 from stormlens.kernels.jit import Array
 from stormlens.kernels.radar import PROFILE, profile, wet_shares
+from stormlens.kernels.regions import elongation
 from stormlens.nowcast.sequences import View
 from stormlens.nowcast.spec import Spec
 from stormlens.settings import Segmenting
@@ -77,7 +78,6 @@ def describe(
     north, east = -own["shift_down"] * down_km / hours, own["shift_across"] * across_km / hours
     down = (own["variance_down"] + 1 / 12) * down_km**2  # a pixel has a spread of its own
     across = (own["variance_across"] + 1 / 12) * across_km**2
-    gap = np.hypot(down - across, 2 * own["covariance"] * down_km * across_km)
     reals = {
         "row": rows,
         "column": columns,
@@ -86,7 +86,7 @@ def describe(
         "area_km2": own["wet_pixels"] * down_km * across_km,
         "mean_rate": own["mean_rate"],
         "peak_rate": own["peak_rate"],
-        "elongation": np.sqrt((down + across + gap) / (down + across - gap)),
+        "elongation": elongation(down, across, own["covariance"] * down_km * across_km),
         "east_km_h": east,
         "north_km_h": north,
         "growth_per_h": own["growth"] / hours,

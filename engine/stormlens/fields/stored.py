@@ -8,13 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from stormlens.archive.manifest import Kind, Manifest
-from stormlens.archive.physical import Grid, Physical, physical_variables
+from stormlens.archive.physical import Grid, Physical, physical_variable
 from stormlens.archive.scenes import Pixels, Scenes, StoredScenes
 from stormlens.archive.schema import CONVECTION, POSITION, SOURCE_HASH, Layer, schema_of
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store, open_store, reference_to
 from stormlens.archive.window import Shape, Window
-from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array, Empty
 from stormlens.runtime.inputs import Inputs
 from stormlens.runtime.selection import Box, inside_box, inside_radar_box, select_stored
@@ -83,13 +82,7 @@ class Source:
 
     def __init__(self, store: PathLike, settings: OfVariable) -> None:
         self.store, self._settings = open_store(store), settings
-        variables = physical_variables(self.store.schema)
-        if settings.variable not in variables:
-            raise UsageError(
-                f"{self.store.path} has no variable {settings.variable}. It has "
-                f"{', '.join(variables)}."
-            )
-        self.variable = variables[settings.variable]
+        self.variable = physical_variable(self.store.schema, settings.variable, self.store.path)
         self.grid = Grid.of(self.store.manifest).zoomed(self.variable.zoom)
 
     def manifest(

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stormlens.archive.folders import folder_at
 from stormlens.archive.schema import CONVECTION, NO_TIME
-from stormlens.archive.store import Store, open_store
+from stormlens.archive.store import Store, is_store, open_store
 from stormlens.jobs import steps
 from stormlens.jobs.times import in_words
 from stormlens.kernels.jit import Array
@@ -26,8 +27,8 @@ def newest(step: steps.Step) -> Newest:
         case steps.WritingStep():
             store = open_store(step.output)
             labels = store if isinstance(step, steps.IngestMrms) else None
-        case steps.Verify():
-            from stormlens.overshoot.verify import label_store
+        case steps.Judging():
+            from stormlens.overshoot.trial import label_store
 
             store = open_store(step.store)
             labels = label_store(store, step.labels)
@@ -37,6 +38,12 @@ def newest(step: steps.Step) -> Newest:
             store, labels = open_store(step.store), None
         case steps.RadarStep():
             store, labels = open_store(step.archive), None
+        case steps.SecaSaliency() if is_store(step.sources[0]):
+            store, labels = open_store(step.sources[0]), None
+        case steps.SecaNowcast():
+            from stormlens.concepts.summary import archive_of
+
+            store, labels = archive_of(folder_at(step.discovery), step.archive), None
         case _:
             return Newest({}, {})
     by_day = isinstance(step, steps.Features) or (isinstance(step, steps.Detect) and step.model)

@@ -92,7 +92,7 @@ class _Planner:
                 parts = self._writing(step, planned)
                 planned.new = sum(int(part.new.sum()) for part in parts)
                 self.coming.setdefault(storage_at(step.output).identity, []).extend(parts)
-            case steps.Train() | steps.Verify() | steps.Check() | steps.RadarStep():
+            case steps.Train() | steps.Judging() | steps.Check() | steps.RadarStep():
                 parts = self._held(given[step.arguments[0]], step)
             case _:
                 return planned

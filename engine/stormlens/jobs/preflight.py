@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from glob import has_magic
 from pathlib import Path
 
+from stormlens.archive.folders import folder_at, require_own_folder
 from stormlens.archive.manifest import Kind
 from stormlens.archive.storage import Storage, local_path
 from stormlens.archive.store import KIND_NAMES, is_store, may_be_store, open_store, storage_at
 from stormlens.archive.writer import require_same, require_store_or_vacant
 from stormlens.errors import NoFilesError, StormlensError, UsageError
-from stormlens.extras import NO_TORCH, has_torch
+from stormlens.extras import NO_TORCH, has_torch, require_captum
 from stormlens.jobs import steps
 from stormlens.jobs.file import Job, JobStep
 from stormlens.settings import OfVariable
@@ -113,7 +114,7 @@ class Preflight:
             case steps.Train():
                 self._require_store(step.archive, "archive")
                 self._make(str(local_path(step.output)), "model")
-            case steps.Verify():
+            case steps.Judging():
                 return self._checked_report(step, entry.inherited)
             case steps.Check() | steps.Info():
                 self._require_store(step.store)
@@ -122,6 +123,10 @@ class Preflight:
                 self._make(str(local_path(step.output)), "report")
             case steps.RadarStep() | steps.Similar() | steps.Survey():
                 self._check_concept_step(step)
+            case (
+                steps.SecaSaliency() | steps.SecaAnalyze() | steps.SecaQuery() | steps.SecaNowcast()
+            ):
+                self._check_seca_step(step)
             case steps.Demo():
                 if step.concepts and has_torch():
                     self._make(f"{step.folder}/radar.zarr", "radar")
@@ -135,31 +140,62 @@ class Preflight:
     def _check_concept_step(self, step: steps.RadarStep | steps.Similar | steps.Survey) -> None:
         if not has_torch():
             raise UsageError(NO_TORCH)
-        from stormlens.concepts.folders import folder_at, require_own_folder
-
         given, kind = step.places(), CONCEPT_OUTPUTS[type(step)]
         if "archive" in given:
             self._require_store(given["archive"], "radar")
-        for place in (given.get(name) for name in ("discovery", "weights", "labels", "applied")):
-            if place and folder_at(place).identity not in self._made:
-                _require_existing(place)
-        if step.output:
+        self._require_inputs(step)
+        if step.output and kind == "file":
             self._make(str(local_path(step.output)), kind)
-        if step.output and kind != "file":
-            require_own_folder(folder_at(step.output), kind)
-            self.outputs.append(folder_at(step.output))
+        elif step.output:
+            self._make_folder(step.output, kind)
 
-    def _checked_report(self, step: steps.Verify, inherited: frozenset[str]) -> steps.Verify:
-        from stormlens.overshoot.verify import refuse_detector_settings, require_replaceable
+    def _check_seca_step(
+        self, step: steps.SecaSaliency | steps.SecaAnalyze | steps.SecaQuery | steps.SecaNowcast
+    ) -> None:
+        from stormlens.saliency.command import require_own_store
+
+        self._require_inputs(step)
+        if isinstance(step, steps.SecaNowcast) and not has_torch():
+            raise UsageError(NO_TORCH)
+        if isinstance(step, steps.SecaSaliency):
+            if not step.model:
+                require_captum()
+            require_own_store(folder_at(step.output))
+            self._make(step.output, "saliency")
+            self._make(f"{step.output}/predictions.csv", "file")
+            self.outputs.append(folder_at(step.output))
+        elif not isinstance(step, steps.SecaQuery):
+            self._make_folder(step.output, "seca")
+        elif step.output:
+            self._make(str(local_path(step.output)), "file")
+
+    def _require_inputs(self, step: steps.Step) -> None:
+        for name, given in step.places().items():
+            if name not in ("output", "expressions"):
+                for place in given if isinstance(given, list) else [given]:
+                    if not may_be_store(place) or storage_at(place).identity not in self._made:
+                        _require_existing(place)
+
+    def _make_folder(self, place: str, kind: str) -> None:
+        self._make(str(local_path(place)), kind)
+        require_own_folder(folder_at(place), kind)
+        self.outputs.append(folder_at(place))
+
+    def _checked_report(self, step: steps.Judging, inherited: frozenset[str]) -> steps.Judging:
+        from stormlens.overshoot.trial import refuse_detector_settings
+        from stormlens.overshoot.verify import require_replaceable
 
         if self._require_store(step.store, "detections", "archive") == "detections":
             given = step.model_fields_set - (inherited & OF_THE_DETECTOR)
-            step = steps.Verify.model_construct(**{name: getattr(step, name) for name in given})
+            step = step.model_construct(**{name: getattr(step, name) for name in given})
             refuse_detector_settings(step.store, step.model, step)
         elif step.threshold and not step.model:
             raise _threshold_without_model()
         if step.labels:
             self._require_store(step.labels, "archive", "detections")
+        if isinstance(step, steps.SecaTops):
+            self._make_folder(step.output, "seca")
+            return step
         require_replaceable(local_path(step.output))
         self._make(step.output, "report")
         self.outputs.append(storage_at(step.output))

@@ -75,7 +75,7 @@ def _run_step(entry: JobStep, record: StepRecord, now: datetime, gpus: str | Non
 
 def _note_result(step: steps.Step, result: Any, record: StepRecord) -> None:
     match step:
-        case steps.WritingStep():
+        case steps.WritingStep() | steps.SecaSaliency():
             record.counts = dict(result.pixels)
             record.scenes, record.pixels = result.written, record.counts.pop("all", 0)
             record.unchanged, record.repaired = result.unchanged, result.repaired
@@ -96,6 +96,16 @@ def _note_result(step: steps.Step, result: Any, record: StepRecord) -> None:
             record.scenes = result.summary.scenes * ("segments" in result.seconds)
             record.unchanged = result.summary.scenes - record.scenes
             record.counts = {f"concept_{c.number}": c.systems for c in result.summary.concepts}
+        case steps.SecaAnalyze() | steps.SecaNowcast() | steps.SecaTops():
+            record.set_aside = list(result.set_aside)
+            for name, found in result.summary.questions.items():
+                record.counts |= {
+                    f"{name}_rows": found.rows,
+                    f"{name}_significant": len(found.significant),
+                }
+        case steps.SecaQuery():
+            for line in result.to_string().splitlines():
+                log.info("%s", line)
         case steps.Info() | steps.Bench() | steps.Similar() | steps.Survey():
             for line in str(result).splitlines():
                 log.info("%s", line)

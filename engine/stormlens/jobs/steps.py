@@ -167,13 +167,16 @@ class Train(SceneStep, settings.Train):
     arguments = ("archive", "output")
 
 
-class Verify(SceneStep, settings.Verify):
-    command: Literal["ot verify"]
+class Judging(SceneStep, settings.Verify):
     store: Place
     output: Place
     labels: Place | None = None
     model: Place | None = None
     arguments = ("store", "output", "labels", "model")
+
+
+class Verify(Judging):
+    command: Literal["ot verify"]
 
 
 class Check(SceneStep, settings.Check):
@@ -242,6 +245,51 @@ class Survey(Step, settings.Survey):
     arguments = ("discovery", "output", "labels", "answers")
 
 
+class SecaSaliency(SceneStep, settings.Saliency):
+    command: Literal["seca saliency"]
+    sources: Sources
+    """Image files, folders or globs; or one archive."""
+    output: Place
+    weights: Place | None = None
+    classes: Place | None = None
+    model: Place | None = None
+    discovery: Place | None = None
+    arguments = ("sources", "output", "weights", "classes", "model", "discovery")
+
+
+class SecaAnalyze(Step, settings.Analyze):
+    command: Literal["seca analyze"]
+    boxes: Sources
+    predictions: Place
+    output: Place
+    saliency: Place | None = None
+    synonyms: Place | None = None
+    images: Sources | None = None
+    arguments = ("boxes", "predictions", "output", "saliency", "synonyms", "images")
+
+
+class SecaQuery(Step, settings.Query):
+    command: Literal["seca query"]
+    report: Place
+    expressions: list[str] | str
+    output: Place | None = None
+    arguments = ("report", "expressions", "output")
+
+
+class SecaNowcast(SceneStep, settings.StudyNowcast):
+    command: Literal["seca nowcast"]
+    discovery: Place
+    output: Place
+    applied: Place | None = None
+    archive: Place | None = None
+    saliency: Place | None = None
+    arguments = ("discovery", "output", "applied", "archive", "saliency")
+
+
+class SecaTops(Judging, settings.StudyTops):
+    command: Literal["seca tops"]
+
+
 AnyStep = (
     IngestAbi
     | IngestMrms
@@ -261,6 +309,11 @@ AnyStep = (
     | Apply
     | Similar
     | Survey
+    | SecaSaliency
+    | SecaAnalyze
+    | SecaQuery
+    | SecaNowcast
+    | SecaTops
 )
 STEPS: dict[str, type[Step]] = {
     get_args(step.model_fields["command"].annotation)[0]: step for step in get_args(AnyStep)

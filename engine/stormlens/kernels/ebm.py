@@ -165,6 +165,47 @@ def probability_steps(features: tuple[Array, ...], tables: Tables) -> Array:
     return result
 
 
+@kernel
+def _bins(values: Array, grid: tuple[Real, ...], first_bin: Array, cuts: Array) -> Array:
+    found = np.empty(values.size, np.uint16)
+    for pixel, value in enumerate(values):
+        found[pixel] = bin_of(value, cell_of(value, grid[0], grid[1]), first_bin, cuts)
+    return found
+
+
+@kernel
+def _look_up(
+    scores: Array,
+    rows: Array,
+    firsts: Array,
+    columns: Array,
+    seconds: Array,
+    blank: Array,
+    out: Array,
+) -> None:
+    for pixel in range(out.size):
+        out[pixel] = scores[rows[firsts[pixel]], columns[seconds[pixel]]] + blank[pixel]
+
+
+def contributions(features: tuple[Array, ...], tables: Tables, terms: Sequence[Term]) -> Array:
+    """What each term adds to the logit, over (term, pixel); NaN where any feature is."""
+    laid_out = zip(features, tables.grid, tables.first_bin, tables.cuts, strict=True)
+    bins, starts = [_bins(*own) for own in laid_out], _starts(len(features), terms)
+    found, blank = (
+        np.empty((len(terms), features[0].size), np.float32),
+        np.sum(features, axis=0) * ZERO,
+    )
+    for out, (numbers, cuts, scores) in zip(found, terms, strict=True):
+        places = [
+            np.searchsorted(_round_up(own), starts[n], "right")
+            for n, own in zip(numbers, cuts, strict=True)
+        ]
+        columns = places[1] if places[1:] else 0 * places[0]
+        table = scores.astype(np.float32).reshape(len(scores), -1)
+        _look_up(table, places[0], bins[numbers[0]], columns, bins[numbers[-1]], blank, out)
+    return found
+
+
 def threshold_step(threshold: float) -> int:
     """The highest step that is not above the threshold."""
     return math.floor(threshold * PROBABILITY_STEPS)

@@ -147,3 +147,14 @@ def sun_may_reach(light: Lighting, step: int, step_pixels: float) -> Array:
                 lit[scene] = True
                 break
     return lit
+
+
+@kernel
+def zenith_angles(x_rad: Array, y_rad: Array, time_ms: Array, projection_longitude: Array) -> Array:
+    """Of the sun and of the satellite in degrees, over (2, point)."""
+    cosines = np.empty((2, len(x_rad)))
+    for n in range(len(x_rad)):
+        x, y = np.float32(x_rad[n]), np.float32(y_rad[n])
+        sight = math.sin(x), math.cos(x), math.sin(y), math.cos(y)
+        cosines[:, n] = zenith_cosines(sight, _sun_direction(time_ms[n], projection_longitude[n]))
+    return np.degrees(np.arccos(np.minimum(cosines, 1)))

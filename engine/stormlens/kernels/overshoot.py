@@ -57,9 +57,17 @@ def find_features(scan: Scan) -> Features:
 @also_on_gpu
 def detect_by_model(scan: Scan, model: ebm.Tables, highest_no: int) -> Detections:
     values, codes = _features_and_codes(scan)
-    steps = ebm.probability_steps(tuple(feature.ravel() for feature in values), model)
-    detected = ebm.decide(steps, highest_no).reshape(codes.shape)
-    return Detections(tally(detected, codes, scan.labels), detected, steps.reshape(codes.shape))
+    steps, detected = judge(values, model, highest_no)
+    return Detections(tally(detected, codes, scan.labels), detected, steps)
+
+
+def judge(features: tuple[Array, ...], model: ebm.Tables, highest_no: int) -> tuple[Array, Array]:
+    """Probability steps and detections, in the features' shape."""
+    steps, shape = (
+        ebm.probability_steps(tuple(own.ravel() for own in features), model),
+        features[0].shape,
+    )
+    return steps.reshape(shape), ebm.decide(steps, highest_no).reshape(shape)
 
 
 def detect_by_texture(scan: Scan, centres: Sines) -> Detections:

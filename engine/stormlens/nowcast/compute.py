@@ -1,9 +1,9 @@
 """Running PyTorch inside a task: its device, its threads and its seeds."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -13,7 +13,8 @@ from stormlens.kernels.jit import Array
 from stormlens.runtime.device import Device, Gpu
 
 Built = TypeVar("Built")
-_SEEDING = threading.Lock()
+_SEEDING, _ONE_ON_THE_CARD = threading.Lock(), threading.Lock()
+_idle: dict[Hashable, list[Any]] = {}
 
 
 def torch_device(device: Device) -> torch.device:
@@ -34,6 +35,21 @@ def torch_threads(count: int | None = 1) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def borrowed(key: Hashable, device: torch.device, build: Callable[[], Built]) -> Iterator[Built]:
+    """A copy of a network for this thread alone, since it may keep a state. Copies are reused."""
+    key = key, device.type
+    with _ONE_ON_THE_CARD if device.type == "cuda" else nullcontext(), torch_threads():
+        for other in [other for other in list(_idle) if other != key]:
+            _idle.pop(other, None)
+        try:
+            copy = _idle.get(key, []).pop()
+        except IndexError:
+            copy = build()
+        yield copy
+        _idle.setdefault(key, []).append(copy)
 
 
 def seeded(seed: int, build: Callable[[], Built]) -> Built:

@@ -62,10 +62,14 @@ def _factory(name: str, folder: str) -> Any:
 
 
 def source_sha256(spec: Spec, folder: str) -> str:
+    return code_sha256(build(spec, folder), str(spec.factory))
+
+
+def code_sha256(module: nn.Module, factory: str) -> str:
     """Of the files of the factory and of its layers, so that an edit counts as another network."""
-    kinds = {kind for layer in build(spec, folder).modules() for kind in type(layer).__mro__}
+    kinds = {kind for layer in module.modules() for kind in type(layer).__mro__}
     names, digest = {kind.__module__ for kind in kinds}, hashlib.sha256()
-    for name in sorted(names | {str(spec.factory).partition(":")[0]}):
+    for name in sorted(names | {factory.partition(":")[0]}):
         if name.partition(".")[0] != "torch":
             with suppress(OSError, TypeError, KeyError):
                 digest.update(Path(inspect.getfile(sys.modules[name])).read_bytes())
@@ -76,14 +80,27 @@ def build(spec: Spec, folder: str) -> nn.Module:
     if not spec.factory:
         unet = seeded(0, lambda: UNet(spec.frames, len(spec.thresholds) + 1))
         return unet.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
-    factory = _factory(spec.factory, folder)
+    return _built(spec.factory, folder)
+
+
+def build_users(factory: str, folder: str, weights: PathLike | None) -> nn.Module:
+    module = _built(factory, folder)
+    if weights:
+        load_weights(module, weights)
+    if any(map(nn.parameter.is_lazy, module.state_dict().values())):
+        raise UsageError(f"{factory}() has lazy layers with no values yet. Give weights.")
+    return module
+
+
+def _built(name: str, folder: str) -> nn.Module:
+    factory = _factory(name, folder)
     try:
         module = seeded(0, factory)
     except Exception as error:
-        raise UsageError(f"{spec.factory}() failed: {type(error).__name__}: {error}") from None
+        raise UsageError(f"{name}() failed: {type(error).__name__}: {error}") from None
     if not isinstance(module, nn.Module) or isinstance(module, torch.jit.ScriptModule):
         raise UsageError(
-            f"{spec.factory}() gives a {type(module).__name__}. It must give a torch.nn.Module "
+            f"{name}() gives a {type(module).__name__}. It must give a torch.nn.Module "
             "that is not TorchScript."
         )
     return module

@@ -1,8 +1,7 @@
 """A network over a grid of any size. Tiles overlap, and their outputs are joined into one map."""
 
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import pairwise, product
 from math import ceil, lcm
@@ -14,7 +13,7 @@ from torch import Tensor
 from stormlens.archive.window import Shape
 from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
-from stormlens.nowcast.compute import set_weights, torch_device, torch_threads
+from stormlens.nowcast.compute import borrowed, set_weights, torch_device
 from stormlens.nowcast.loading import build
 from stormlens.nowcast.runner import Runner
 from stormlens.nowcast.spec import Spec
@@ -24,8 +23,6 @@ from stormlens.runtime.device import Device, Gpu
 TILE = 512
 PIXELS_A_PASS, PIXELS_A_PASS_ON_GPU = 1 << 16, 1 << 21
 LARGEST_MAP_BYTES = 1 << 32
-_idle: dict[tuple[str, Shape, str], list[Runner]] = {}
-_ONE_ON_THE_CARD = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -42,21 +39,16 @@ class Network:
 
     @contextmanager
     def on(self, shape: Shape) -> Iterator["Tiled"]:
-        """Threads get a copy each, since a network may keep a state."""
         spec, device = self.spec, torch_device(self.device)
         height, width = spec.input_size or (_tile_side(side, spec) for side in shape)
-        key = self.key, (height, width), device.type
-        with _ONE_ON_THE_CARD if device.type == "cuda" else nullcontext(), torch_threads():
-            for other in [other for other in list(_idle) if other != key]:
-                _idle.pop(other, None)
-            try:
-                runner = _idle.get(key, []).pop()
-            except IndexError:
-                module = build(spec, self.folder)
-                set_weights(module, self.load().arrays)
-                runner = Runner(module, spec, (height, width), device)
-            yield Tiled(runner, shape, isinstance(self.device, Gpu))
-            _idle.setdefault(key, []).append(runner)
+
+        def runner() -> Runner:
+            module = build(spec, self.folder)
+            set_weights(module, self.load().arrays)
+            return Runner(module, spec, (height, width), device)
+
+        with borrowed((self.key, height, width), device, runner) as own:
+            yield Tiled(own, shape, isinstance(self.device, Gpu))
 
 
 def response(network: Network, shape: Shape) -> list[float]:
@@ -100,10 +92,10 @@ class Tiled:
                 return self.runner.activations(tile)
             return torch.zeros_like(self.runner.dry).expand(len(tile), -1, -1, -1)
 
-        return self._joined(rain, of_tile, self.stride)
+        return self.joined(rain, of_tile, self.stride)
 
     def forecast(self, rain: Array, blanked: bool = False) -> Array:
-        return self._joined(rain, lambda tile, _: self.runner.forecast(tile, blanked), 1)
+        return self.joined(rain, lambda tile, _: self.runner.forecast(tile, blanked), 1)
 
     def gradients(self, rain: Array) -> Array:
         """Over (batch, y, x, class and channel)."""
@@ -112,7 +104,7 @@ class Tiled:
             found: Tensor = self.runner.gradients(tile, known[:, None].to(self.runner.device))
             return found
 
-        return self._joined(rain, of_tile, self.stride)
+        return self.joined(rain, of_tile, self.stride)
 
     def _cut(self, side: int, tile: int) -> list[tuple[int, int, int]]:
         """Each tile's start, and the start and end of the part that is taken from it."""
@@ -129,7 +121,8 @@ class Tiled:
         ]
         return list(zip(starts, edges, edges[1:], strict=False))
 
-    def _joined(self, rain: Array, run: Callable[[Tensor, Tensor], Tensor], stride: int) -> Array:
+    def joined(self, rain: Array, run: Callable[[Tensor, Tensor], Tensor], stride: int) -> Array:
+        """`run` takes a tile and which of its pixels radar saw, and gives maps at that stride."""
         (height, width), joined = self.runner.shape, None
         for (top, *rows), (left, *columns) in product(*self._cuts):
             part = torch.from_numpy(rain[:, :, top : top + height, left : left + width])

@@ -88,6 +88,10 @@ class Runner:
 
         return self._classes(self._pass(rain, blank), len(rain))
 
+    def tracked_forecast(self, rain: Tensor) -> Tensor:
+        """As `forecast`, with a gradient that leads back to the rain."""
+        return self._classes(self._pass(rain, lambda *_: None), len(rain))
+
     @torch.enable_grad()
     def gradients(self, rain: Tensor, counted: Tensor) -> Tensor:
         """Of each class's expected area in the `counted` pixels, stacked as further channels."""

@@ -19,6 +19,7 @@ from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.kernels.radar import coarsen
 from stormlens.nowcast.spec import MINUTE_MS, Timing
+from stormlens.report.memory import digest
 from stormlens.runtime import selection
 from stormlens.settings import Forecast, Select
 
@@ -42,6 +43,10 @@ class View:
     @property
     def pixel_km(self) -> float:
         return self.plane.usual_km() * self.factor
+
+    @property
+    def key(self) -> str:
+        return digest(self.plane.model_dump(mode="json"), self.window, self.factor)[:16]
 
     def in_archive(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         middle = (self.factor - 1) / 2

@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from stormlens.archive.scenes import Pixels
+from stormlens.archive.scenes import Pixels, Scenes
 from stormlens.archive.schema import CONVECTION, DETECTIONS, INFRARED, NO_TIME, PROBABILITY, VISIBLE
 from stormlens.archive.storage import PathLike
 from stormlens.errors import UsageError
 from stormlens.kernels import ebm, infrared_window
 from stormlens.kernels.geometry import sines
 from stormlens.kernels.jit import Array
-from stormlens.kernels.overshoot import Detections, Scan, detect_by_model, detect_by_texture
+from stormlens.kernels.overshoot import Detections, Scan, detect_by_model, detect_by_texture, judge
 from stormlens.kernels.tally import YES
 from stormlens.overshoot.derive import DeriveJob
 from stormlens.overshoot.model import Model, load_model
-from stormlens.overshoot.scan import FEATURE_HALO, read_scan
-from stormlens.runtime.batches import Batch
+from stormlens.overshoot.scan import FEATURE_HALO, extract_features, read_scan
+from stormlens.runtime.batches import Batch, over_tiles
+from stormlens.runtime.device import Device
 from stormlens.runtime.progress import log
 from stormlens.settings import Decide
 
@@ -77,6 +78,18 @@ class DetectByModel(Detector):
     def prepare(self, batch: Batch) -> Call:
         scan = read_scan(batch, FEATURE_HALO, self.max_zenith_deg, self.box)
         return Call(detect_by_model, scan, (self.tables, ebm.threshold_step(self.threshold)))
+
+    def whole(
+        self, scenes: Scenes, tile_size: int, device: Device
+    ) -> tuple[list[Array], Array, Array]:
+        """The features of whole scenes, their probability steps and their detections."""
+        features = over_tiles(
+            lambda batch: extract_features(batch, self.max_zenith_deg, self.box).values,
+            scenes,
+            tile_size,
+            device,
+        )
+        return features, *judge(tuple(features), self.tables, ebm.threshold_step(self.threshold))
 
 
 class DetectByTexture(Detector):

@@ -16,7 +16,7 @@ from stormlens.overshoot.count import CountScenes
 from stormlens.overshoot.labels import LabelledScenes, with_labels
 from stormlens.report.memory import KeptPictures
 from stormlens.report.subjects import SceneMap
-from stormlens.runtime.batches import Batch, tiles
+from stormlens.runtime.batches import over_tiles
 from stormlens.runtime.device import Device
 from stormlens.runtime.engine import Engine
 from stormlens.verify.tables import storm_days
@@ -64,9 +64,7 @@ def _busiest_scenes(table: pd.DataFrame) -> pd.DataFrame:
 
 def _scene_map(job: CountScenes, device: Device, scene: LabelledScenes) -> SceneMap:
     whole = Window.whole(scene.shape)
-    detected, labels = judged = np.empty((2, 1, *scene.shape), np.int8)
-    for tile in tiles(scene.shape, job.settings.tile_size, (1, 1)):
-        judged[tile.within(whole)] = job.judged_pixels(Batch(scene, tile, device))
+    detected, labels = over_tiles(job.judged_pixels, scene, job.settings.tile_size, device)
     assessed = (detected[0] >= 0) & (labels[0] >= 0)
     events = assessed & (detected[0] + labels[0] > 0)
     window = _busiest_window(events if events.any() else assessed)

@@ -90,12 +90,14 @@ class Model(Frozen):
         content = self.model_dump(mode="json", exclude_defaults=True)
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
-    def tables(self) -> ebm.Tables:
-        terms = [
+    def arrays(self) -> list[ebm.Term]:
+        return [
             ([FEATURES.index(name) for name in term.features], term.cuts, np.array(term.scores))
             for term in self.terms
         ]
-        return ebm.build_tables(len(FEATURES), self.intercept, terms)
+
+    def tables(self) -> ebm.Tables:
+        return ebm.build_tables(len(FEATURES), self.intercept, self.arrays())
 
     def probability(self, brightness: Any, cool_contrast: Any, temperature: Any) -> Array:
         """The probability at these feature values, taken as float32; NaN where one is NaN."""

@@ -9,26 +9,21 @@ import pandas as pd
 
 from stormlens.archive.disk import Disk
 from stormlens.archive.holding import holding
-from stormlens.archive.schema import CONVECTION, INFRARED
 from stormlens.archive.storage import PathLike, Storage, local_path
-from stormlens.archive.store import Store, is_store, open_store, source_of
-from stormlens.errors import StormlensError, UsageError
+from stormlens.archive.store import is_store
+from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
-from stormlens.overshoot.count import FIELDS, CountScenes, causes_of
-from stormlens.overshoot.derive import recorded_with_box
-from stormlens.overshoot.detect import stored_model
-from stormlens.overshoot.detectors import choose_method
+from stormlens.overshoot.count import FIELDS, causes_of
 from stormlens.overshoot.examples import example_maps
 from stormlens.overshoot.model import Model
 from stormlens.overshoot.recount import list_scenes, recount
+from stormlens.overshoot.trial import prepare_trial
 from stormlens.overshoot.view import CAUSES, explain_unassessed
-from stormlens.report.memory import KeptCounts, KeptPictures, digest
+from stormlens.report.memory import KeptCounts, KeptPictures
 from stormlens.report.page import split_names, verification_page
 from stormlens.report.subjects import Curve
 from stormlens.runtime.engine import start_engine
-from stormlens.runtime.inputs import FixedInputs
 from stormlens.runtime.progress import log
-from stormlens.runtime.selection import select_stored
 from stormlens.settings import Verify, parse
 from stormlens.verify.scores import COUNTS
 from stormlens.verify.summary import Summary, summarise
@@ -62,23 +57,12 @@ def ot_verify(
     Labels come from `labels`, else from the store itself, else from the archive it was made from.
     """
     chosen, folder = parse(Verify, settings), local_path(output)
-    judged = open_store(store, "detections", "archive")
-    truth = label_store(judged, labels)
     require_replaceable(folder)
-    selected = select_stored(judged, chosen, None if judged.manifest.kind == "archive" else truth)
+    judged, truth, selected, job, used, recorded, method_hash = prepare_trial(
+        store, labels, model, chosen
+    )
     synthetic = judged.manifest.synthetic
-    if judged.manifest.kind == "archive":
-        method = choose_method(model, chosen)
-        method.detector.accept(selected.column("layers"), FixedInputs(selected))
-        method.warn_if_untried(synthetic)
-        selected = selected.where(lambda scenes: INFRARED.within(scenes.rows))
-        job, used = CountScenes(chosen, method.detector), method.model
-        recorded = recorded_with_box(method.recorded, chosen.bbox)
-    else:
-        refuse_detector_settings(judged.path, model, chosen)
-        job, used, recorded = CountScenes(chosen), stored_model(judged), judged.manifest.settings
     own = {f"verify_{k}": v for k, v in chosen.model_dump(mode="json", include=RECORDED).items()}
-    method_hash = digest(recorded, chosen.bbox, chosen.mask_warm_labels, synthetic)
     with (
         holding(Disk(str(folder))) as files,
         start_engine(chosen, [judged.path, truth.path]) as engine,
@@ -97,29 +81,6 @@ def ot_verify(
         pictures.save()
     _log(summary, folder)
     return Verification(summary, tables, folder / PAGE_FILE, counts.anew, counts.pixels_anew)
-
-
-def refuse_detector_settings(detections: str, model: object, settings: Verify) -> None:
-    if model is not None or settings.model_fields_set & {"threshold", "max_zenith"}:
-        raise UsageError(
-            f"{detections} holds finished detections. Give its archive to verify another model, "
-            "threshold or max_zenith."
-        )
-
-
-def label_store(detections: Store, labels: PathLike | None) -> Store:
-    archive = source_of(detections)
-    if labels is None and archive and not detections.count(CONVECTION):
-        if not is_store(archive):
-            raise StormlensError(
-                f"{detections.path} has no labels, and its archive is no longer at {archive}. Name "
-                "a labelled archive with --labels, or add labels with `stormlens ingest mrms`."
-            )
-        labels = archive
-    truth = open_store(labels, "archive", "detections") if labels else detections
-    if truth.manifest.synthetic != detections.manifest.synthetic:
-        raise UsageError(f"Of {detections.path} and {truth.path}, only one is synthetic.")
-    return truth
 
 
 def _splits(times: Array, model: Model | None, synthetic: bool) -> Array:

@@ -10,7 +10,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from stormlens.archive import s3
-from stormlens.archive.storage import PathLike
+from stormlens.archive.storage import PathLike, local_path
 from stormlens.errors import NoFilesError, UsageError
 from stormlens.readers import s3_search
 from stormlens.readers.noaa_folders import Wanted
@@ -101,3 +101,16 @@ def _walk(top: str, wanted: Wanted) -> Iterator[str]:
         prefix = path.as_posix()
         subfolders[:] = [name for name in subfolders if wanted.admits(f"{prefix}/{name}")]
         yield from (f"{prefix}/{name}" for name in sorted(names))
+
+
+def find_local(sources: Sources, suffixes: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Each file's name below its source's folder, and its path. A named file may end in any way."""
+    for source in as_list(sources):
+        path = local_path(source)
+        top = next(folder for folder in (path, *path.parents) if folder.is_dir())
+        files = sorted(
+            f.url for f in _expand(str(path), Wanted()) if f.named or f.has_suffix(suffixes)
+        )
+        if not files:
+            raise NoFilesError(f"{source} holds no file that ends in {', '.join(suffixes)}.")
+        yield from ((os.path.relpath(file, top), file) for file in files)

@@ -4,7 +4,8 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,39 +46,59 @@ class Row:
         return int(value)
 
 
-def read_rows(file: PathLike, kind: str, needed: Sequence[str]) -> list[Row]:
+def read_text(path: Path, kind: str, most_bytes: int = LARGEST_FILE_BYTES) -> str:
     """`kind` is what the file should be, such as "a table of labels"."""
-    path = local_path(file)
     try:
-        text = read_small_file(path, kind, LARGEST_FILE_BYTES).decode("utf-8-sig")
+        text = read_small_file(path, kind, most_bytes).decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
-    text = re.sub(r'\A"?sep=."?', "", text)
-    delimiter = max(DELIMITERS, key=text.lstrip().partition("\n")[0].count)
-    stream = io.StringIO(text, newline="")
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise UsageError(f"{path}, line {reader.line_num}: check its quotes ({error}).") from None
-    lines = [(number, cells) for number, cells in lines if any(cells)]
-    headings = [cell.lower() for cell in lines[0][1]] if lines else []
+        form = "CSV UTF-8" if "table" in kind else "UTF-8"
+        raise UsageError(f"{path} is not UTF-8 text. Save it as {form}.")
+    return text
+
+
+def read_rows(file: PathLike, kind: str, needed: Sequence[str]) -> list[Row]:
+    path = local_path(file)
+    headings, lines = read_lines(path, read_text(path, kind))
     for name in needed:
         if name not in headings:
-            found = ", ".join(headings)[:200] or "nothing"
-            raise UsageError(f"{path} is not {kind}: its first row has {found}, but no {name}.")
-    if twice := next((name for name in headings[:1000] if name and headings.count(name) > 1), ""):
-        raise UsageError(f"{path} has two columns named {twice}. Keep one.")
-    rows, width = [], max(place + 1 for place, name in enumerate(headings) if name)
-    for number, cells in lines[1:]:
-        rows.append(Row(path, number, dict(zip(headings, cells, strict=False))))
-        if any(cells[max(width, len(headings)) :]):
-            raise rows[-1].error(
-                f"it has more cells than headings. Quote text with a {delimiter!r}."
-            )
-    return rows
+            raise lacking(path, kind, headings, name)
+    return [Row(path, line, dict(zip(headings, cells, strict=False))) for line, cells in lines]
+
+
+def lacking(origin: object, kind: str, headings: Iterable[str], name: str) -> UsageError:
+    found = ", ".join(headings)[:200] or "nothing"
+    return UsageError(f"{origin} is not {kind}: its first row has {found}, but no {name}.")
+
+
+def distinct(origin: object, headings: list[str]) -> list[str]:
+    if twice := next((name for name, n in Counter(headings).items() if name and n > 1), ""):
+        raise UsageError(f"{origin} has two columns named {twice}. Keep one.")
+    return headings
+
+
+def read_lines(path: Path, text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    """The headings, and the number and cells of each line below them that is not empty."""
+    text = re.sub(r'\A"?sep=."?', "", text)
+    delimiter = max(DELIMITERS, key=text[: 1 << 20].lstrip().partition("\n")[0].count)
+    stream = io.StringIO(text, newline="")
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+    def lines() -> Iterator[tuple[int, list[str]]]:
+        width = 0
+        try:
+            for cells in reader:
+                if any(cells := list(map(str.strip, cells))):
+                    if len(cells) > (width := width or len(cells)) and any(cells[width:]):
+                        fault = f"it has more cells than headings. Quote text with a {delimiter!r}."
+                        raise Row(path, reader.line_num, {}).error(fault)
+                    yield reader.line_num, cells
+        except csv.Error as error:
+            raise Row(path, reader.line_num, {}).error(f"check its quotes ({error}).") from None
+
+    rest = lines()
+    return distinct(path, [cell.lower() for cell in next(rest, (0, []))[1]]), rest
 
 
 def csv_bytes(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

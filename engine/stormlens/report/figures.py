@@ -1,6 +1,5 @@
 """The report's pictures, each as a data URL."""
 
-import base64
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from stormlens.kernels.jit import Array
+from stormlens.report.pictures import KELVIN_RANGE, png_url
 from stormlens.report.subjects import OUTCOME_COLOURS, Curve, SceneMap
 
 SPLIT_STYLES = {
@@ -21,7 +21,6 @@ SPLIT_STYLES = {
     "training": ("#777777", "^"),
 }
 GREYS = LinearSegmentedColormap.from_list("infrared", ["white", "#555555"])  # black hides marks
-KELVIN_RANGE = (195, 305)
 AXIS_NAMES = {"temperature": "temperature (K)", "brightness": "brightness (0 to 255)"}
 
 
@@ -120,7 +119,3 @@ def data_url(figure: Figure, synthetic: bool) -> str:
     stream = io.BytesIO()
     figure.savefig(stream, format="png", dpi=130, metadata={"Software": None})
     return png_url(stream.getvalue())
-
-
-def png_url(content: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(content).decode()}"

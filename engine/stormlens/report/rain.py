@@ -3,10 +3,9 @@
 import imagecodecs
 import numpy as np
 from matplotlib.colors import to_rgba_array
-from scipy import ndimage
 
 from stormlens.kernels.jit import Array
-from stormlens.report.figures import png_url
+from stormlens.report.pictures import png_url, rim
 
 COLOURS_FROM_MM_H = {
     0.0: "#ffffff",
@@ -29,9 +28,15 @@ _PALETTE = (
 )
 
 
-def rain_picture(rain: Array, inside: Array) -> str:
-    """As a data URL."""
+def rain_colours(rain: Array) -> Array:
+    """Over (y, x, 3)."""
     shades = np.searchsorted(list(COLOURS_FROM_MM_H), rain, "right") - 1
     shades[np.isnan(rain)] = -2
-    shades[inside & ~ndimage.binary_erosion(inside, np.ones((3, 3), bool))] = -1
-    return png_url(imagecodecs.png_encode(_PALETTE[shades]))
+    return np.asarray(_PALETTE[shades])
+
+
+def rain_picture(rain: Array, inside: Array) -> str:
+    """As a data URL."""
+    colours = rain_colours(rain)
+    colours[rim(inside)] = _PALETTE[-1]
+    return png_url(imagecodecs.png_encode(colours))

@@ -2,14 +2,17 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, Self, TypeVar
+
+import numpy as np
 
 from stormlens.archive.manifest import LONGEST_SIDE
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.window import Shape, Window
+from stormlens.kernels.jit import Array
 from stormlens.runtime.device import Device
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.progress import Advance, progress
@@ -44,6 +47,21 @@ def tiles(shape: Shape, tile_size: int, chunk: Shape) -> list[Window]:
         for side, step in zip(shape, chunk, strict=True)
     )
     return [tile.overlap(whole) for tile in whole.cells((height, width))]
+
+
+def over_tiles(
+    function: Callable[[Batch], Sequence[Array]], scenes: Scenes, tile_size: int, device: Device
+) -> list[Array]:
+    """Arrays over (scene, y, x) of whole scenes, from a function of their tiles."""
+    whole, joined = Window.whole(scenes.shape), list[Array]()
+    for tile in tiles(scenes.shape, tile_size, (1, 1)):
+        parts = list(function(Batch(scenes, tile, device)))
+        if tile == whole:
+            return parts
+        joined = joined or [np.empty((len(scenes), *scenes.shape), own.dtype) for own in parts]
+        for pixels, part in zip(joined, parts, strict=True):
+            pixels[tile.within(whole)] = part
+    return joined
 
 
 def batch_size(shape: Shape, settings: Run, device: Device, factor: int) -> int:

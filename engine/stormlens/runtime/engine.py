@@ -196,7 +196,7 @@ def start_engine(
             device = Gpu() if has_kernels else Device()
             engine = replace(engine, device=device, readers=settings.workers or readers)
             if not has_kernels:
-                log.info("This step only decodes and encodes, which the workers do on their CPUs.")
+                log.info("This step has no work for a card, so the workers do it on their CPUs.")
         yield engine
 
 

@@ -81,9 +81,10 @@ class Outcome:
     pixels: dict[str, int] = field(default_factory=dict)
     """Tallies over the scenes written, with their size under "all"."""
     seconds: float = 0.0
+    noun: str = "scene"
 
     def __str__(self) -> str:
-        scenes = counted(self.written, "synthetic scene" if self.synthetic else "scene")
+        scenes = counted(self.written, "synthetic " * self.synthetic + self.noun)
         parts = [f"{scenes} written to {self.store} in {self.seconds:.1f} s"]
         if self.repaired:
             parts.append(f"{self.repaired:,} of them repaired")

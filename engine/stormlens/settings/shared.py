@@ -83,10 +83,12 @@ def _some(values: Any) -> Any:
 
 SOME = BeforeValidator(_some)
 Level = Annotated[float, Field(ge=-1e30, le=1e30)]
+_LISTED_SIDES = BeforeValidator(listed, json_schema_input_type=int | list[int])
 Sides = Annotated[
-    tuple[Annotated[int, Field(ge=1, le=4096)], ...],
-    BeforeValidator(listed, json_schema_input_type=int | list[int]),
-    AfterValidator(_both_sides),
+    tuple[Annotated[int, Field(ge=1, le=4096)], ...], _LISTED_SIDES, AfterValidator(_both_sides)
+]
+LongSides = Annotated[
+    tuple[Annotated[int, Field(ge=1)], ...], _LISTED_SIDES, AfterValidator(_both_sides)
 ]
 Range = Annotated[tuple[Level, ...], BeforeValidator(listed), AfterValidator(_rising)]
 Time = Annotated[datetime, BeforeValidator(_iso_time), AfterValidator(_in_utc)]

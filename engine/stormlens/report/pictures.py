@@ -1,0 +1,41 @@
+"""Small pictures from arrays, with no plotting library."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import Image
+
+from stormlens.kernels.jit import Array
+
+SIDE = 144
+KELVIN_RANGE = (195, 305)
+UNSEEN = (70, 40, 70)
+
+
+def png_url(content: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(content).decode()}"
+
+
+def jpeg_bytes(picture: Image.Image) -> bytes:
+    picture.save(stream := io.BytesIO(), "JPEG", quality=90, subsampling=0)
+    return stream.getvalue()
+
+
+def jpeg_url(picture: Image.Image) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg_bytes(picture)).decode()}"
+
+
+def greys(values: Array, black: float, white: float) -> Array:
+    """Over (y, x, 3)."""
+    shades = np.nan_to_num((values - black) * (255 / (white - black or 1))).clip(0, 255)
+    colours = np.stack([shades.astype(np.uint8)] * 3, axis=-1)
+    colours[np.isnan(values)] = UNSEEN
+    return colours
+
+
+def rim(inside: Array) -> Array:
+    """The pixels of a shape that touch its outside."""
+    wider = np.pad(inside, 1)
+    across = wider[:, :-2] & wider[:, 1:-1] & wider[:, 2:]
+    return np.asarray(inside & ~(across[:-2] & across[1:-1] & across[2:]))

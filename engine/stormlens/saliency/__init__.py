@@ -1,0 +1,1 @@
+"""Maps of what a model looks at, and a project in which people annotate them."""
