@@ -21,6 +21,7 @@ bench: .venv/dev
 	$(BIN)/python -m bench.overshoot
 	$(BIN)/python -m bench.fields
 	$(BIN)/python -m bench.concepts
+	$(BIN)/python -m bench.seca
 
 scale: .venv/dev
 	$(BIN)/python -m bench.scale

@@ -110,3 +110,21 @@ class Logarithm(nn.Module):
 
 def broken():
     raise RuntimeError("no such configuration")
+
+
+class Stamps(nn.Module):
+    """A small classifier of pictures of any size."""
+
+    def __init__(self, channels=3, classes=2):
+        super().__init__()
+        self.maps = nn.Sequential(
+            nn.Conv2d(channels, 16, 3, padding=1),
+            nn.BatchNorm2d(16),
+            nn.ReLU(),
+            nn.Conv2d(16, 16, 3, 2, 1),
+            nn.ReLU(),
+        )
+        self.scores = nn.Linear(16, classes)
+
+    def forward(self, pictures):
+        return self.scores(self.maps(pictures).amax((2, 3)))

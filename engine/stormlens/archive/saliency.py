@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 INDEX, OVERLAYS = f"{NOTES}/maps.parquet", "overlays"
+SHUFFLES = {"saliency": "shuffle", "contribution": "noshuffle"}  # a term has few distinct values
 NO_MAP = -1
 AGAIN = "Run `stormlens seca saliency` again."
 
@@ -100,7 +101,9 @@ class Maps:
     def chunks(self, slot: int, arrays: Mapping[str, Array]) -> tuple[dict[str, Content], int]:
         """An image's files, and its checksum."""
         whole = {name: np.ascontiguousarray(own, np.float32) for name, own in arrays.items()}
-        files = {self._key(name, slot): codec.encode(own, "shuffle") for name, own in whole.items()}
+        files = {
+            self._key(name, slot): codec.encode(own, SHUFFLES[name]) for name, own in whole.items()
+        }
         return files, codec.checksum(whole["saliency"], 0)
 
     def read(self, slot: int, checksum: int, name: str = "saliency") -> Array:
@@ -122,7 +125,7 @@ class Maps:
         for name, (axes, shape) in self.manifest.arrays().items():
             content, names = Column(name, "float32", np.nan, {}), ("image", *axes)
             sizes = (len(entries), *shape), (1, *shape)
-            nodes[name] = metadata.array_node(content, names, *sizes, "shuffle", ".")
+            nodes[name] = metadata.array_node(content, names, *sizes, SHUFFLES[name], ".")
         texts = {
             "image": ("image", table["image"]),
             "predicted_label": ("image", table["predicted_label"]),

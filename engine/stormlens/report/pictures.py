@@ -34,8 +34,9 @@ def greys(values: Array, black: float, white: float) -> Array:
     return colours
 
 
-def rim(inside: Array) -> Array:
-    """The pixels of a shape that touch its outside."""
-    wider = np.pad(inside, 1)
+def rim(inside: Array, beyond: bool = False) -> Array:
+    """The pixels of a shape that touch its outside. `beyond` the picture, it may go on."""
+    wider = np.full((inside.shape[0] + 2, inside.shape[1] + 2), beyond)
+    wider[1:-1, 1:-1] = inside
     across = wider[:, :-2] & wider[:, 1:-1] & wider[:, 2:]
     return np.asarray(inside & ~(across[:-2] & across[1:-1] & across[2:]))

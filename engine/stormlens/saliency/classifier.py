@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from stormlens.nowcast.tensors import Tensors
 from stormlens.readers.user_tables import read_text
 from stormlens.report.memory import digest
 from stormlens.runtime.device import Device
-from stormlens.saliency.smoothgrad import PIXELS_A_PASS, SmoothGrad
+from stormlens.saliency.smoothgrad import PIXELS_A_TASK, SmoothGrad
 from stormlens.settings import Saliency
 
 TINY = 1e-30
@@ -40,6 +41,7 @@ class Classifier:
     device: Device
     sha256: str = ""
     classes: tuple[str, ...] = ()
+    layout: str = "contiguous_format"
 
     @classmethod
     def of(
@@ -61,13 +63,18 @@ class Classifier:
         with torch_threads(None), torch.no_grad():
             module = untried._built(torch.device("cpu"))
             count = untried._logits(module, torch.zeros(2, *shape)).shape[1]
+            # Convolutions are a fifth faster so, but a network that calls view() cannot take it.
+            with suppress(UsageError, RuntimeError):
+                faster = replace(untried, layout="channels_last")
+                faster._logits(faster._arranged(module), torch.zeros(2, *shape))
+                untried = faster
         return replace(
             untried, sha256=untried._digest(module), classes=_class_names(classes, count)
         )
 
     @property
     def at_once(self) -> int:
-        return max(PIXELS_A_PASS // (self.shape[1] * self.shape[2]), 1)
+        return max(PIXELS_A_TASK // (self.shape[1] * self.shape[2]), 1)
 
     def recorded(self) -> dict[str, Any]:
         return {
@@ -95,9 +102,7 @@ class Classifier:
                     f"The output for {name} is NaN. Check the weights, mean and std."
                 )
             smoothgrad = SmoothGrad(own.samples, own.noise, own.seed)
-            maps = smoothgrad(logits, given, labels, names, self.shape[1] * self.shape[2]).sum(
-                dim=1
-            )
+            maps = smoothgrad(logits, given, labels.tolist(), names).sum(dim=1)
         found = np.where(known.all(axis=1), maps.cpu().numpy(), np.nan)
         return list(
             zip(found, (self.classes[n] for n in labels.tolist()), chances.tolist(), strict=True)
@@ -105,7 +110,10 @@ class Classifier:
 
     def _built(self, device: torch.device) -> nn.Module:
         module = loading.build_users(self.factory, self.folder, self.weights)
-        return module.to(device).eval().requires_grad_(False)
+        return self._arranged(module.to(device).eval().requires_grad_(False))
+
+    def _arranged(self, module: Any) -> nn.Module:
+        return cast(nn.Module, module.to(memory_format=getattr(torch, self.layout)))
 
     def _checked(self, device: torch.device) -> nn.Module:
         if self._digest(module := self._built(device)) != self.sha256:
@@ -123,7 +131,7 @@ class Classifier:
         """Over (input, class)."""
         kind = next((w.dtype for w in module.parameters() if w.is_floating_point()), inputs.dtype)
         try:
-            found = tensors_in(module(inputs.to(kind)))
+            found = tensors_in(module(inputs.to(kind, memory_format=getattr(torch, self.layout))))
         except Exception as error:
             raise UsageError(
                 f"The network failed on an input of {tuple(inputs.shape)}: {type(error).__name__}: "

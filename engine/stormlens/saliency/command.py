@@ -42,17 +42,18 @@ def seca_saliency(
     with holding(place) as storage, start_engine(chosen, listed) as engine:
         files = {"weights": weights, "classes": classes, "model": model, "discovery": discovery}
         subject = _subject(listed, files, chosen, engine.device)
-        maps = _maps_for(storage, subject.manifest)
-        outcome = update_maps(engine, maps, subject, chosen.overlays)
-        asked = set(subject.images)
-        lacking = sum(e.checksum == NO_MAP for e in maps.entries() if e.image in asked)
-        for file in outcome.set_aside:
-            log.warning("%s", file)
-        if lacking == len(asked):
-            if not len(maps.mapped()):
+        is_new, maps = storage.is_vacant(), _maps_for(storage, subject.manifest)
+        try:
+            outcome = update_maps(engine, maps, subject, chosen.overlays)
+        finally:
+            mapped = {entry.image for entry in maps.entries() if entry.checksum != NO_MAP}
+            if is_new and not mapped:  # or its settings would bar the next try
                 storage.delete(set(storage.names("")) - {LOCK, SCRATCH})
-            advice = " A model of tops needs daylight; see max_zenith." * bool(model)
-            raise StormlensError(f"No {subject.noun} could be assessed.{advice}")
+    for file in outcome.set_aside:
+        log.warning("%s", file)
+    if (lacking := len(set(subject.images) - mapped)) == len(subject.images):
+        advice = " A model of tops needs daylight; see max_zenith." * bool(model)
+        raise StormlensError(f"No {subject.noun} could be assessed.{advice}")
     log.info("%s", outcome)
     if lacking:
         log.info(

@@ -17,7 +17,7 @@ from stormlens.saliency.classifier import Classifier
 from stormlens.saliency.subject import Explained, Explainer, Item, Subject
 from stormlens.settings import Saliency
 
-LONGEST_SIDE = 4096
+LONGEST_SIDE, MOST_PIXELS_HELD = 4096, 1 << 20
 
 
 def of_images(
@@ -63,16 +63,18 @@ class _OfImages(Explainer):
         return item._replace(source=content, key=hashlib.sha256(content).hexdigest()[:32])
 
     def decoded(self, item: Item) -> Item:
-        """The picture is decoded again for an overlay, so that a batch holds only small arrays."""
         image, (channels, *shape) = images.decode_image(item.source), self.classifier.shape
         values = images.channels_of(image, (shape[0], shape[1]), channels == 1)
         if not np.isfinite(values).any():
             raise FileFormatError("has no pixel with a value.")
-        return item._replace(source=(values, image.size[::-1], item.source))
+        picture = partial(images.picture_of, item.source)  # so that a batch holds no large one
+        if image.mode == "RGB" and image.width * image.height <= MOST_PIXELS_HELD:
+            picture = partial(image.copy)
+        return item._replace(source=(values, image.size[::-1], picture))
 
     def explain(self, items: Sequence[Item]) -> Iterator[Explained]:
         found = self.classifier(
             np.stack([item.source[0] for item in items]), [item.image for item in items]
         )
         for item, verdict in zip(items, found, strict=True):
-            yield Explained(*verdict, item.source[1], partial(images.picture_of, item.source[2]))
+            yield Explained(*verdict, *item.source[1:])

@@ -7,15 +7,17 @@ from typing import cast
 
 from stormlens.archive.saliency import SaliencyManifest
 from stormlens.archive.schema import INFRARED, VISIBLE
+from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store
 from stormlens.kernels import ebm
 from stormlens.kernels.features import FEATURES
+from stormlens.kernels.jit import Array
 from stormlens.overshoot.derive import recorded_with_box
 from stormlens.overshoot.detectors import DetectByModel, choose_method
 from stormlens.overshoot.model import Model
 from stormlens.runtime.device import Device
-from stormlens.saliency.scenes import picture_of, scenes_with
+from stormlens.saliency.scenes import picture_of, scenes_with, together
 from stormlens.saliency.subject import Explained, Explainer, Item, Subject
 from stormlens.settings import Saliency
 
@@ -35,7 +37,13 @@ def of_model(store: Store, model: Model | PathLike, settings: Saliency, device: 
         | {"intercept": method.model.intercept},
     )
     detector, terms = cast(DetectByModel, method.detector), method.model.arrays()
-    return Subject(manifest, _OfModel(detector, terms, settings.tile_size, device), ids, items, 1)
+    return Subject(
+        manifest,
+        _OfModel(detector, terms, settings.tile_size, device),
+        ids,
+        items,
+        scenes_like_mesoscale(shape, 1),
+    )
 
 
 @dataclass(frozen=True)
@@ -46,24 +54,20 @@ class _OfModel(Explainer):
     device: Device
 
     def explain(self, items: Sequence[Item]) -> Iterator[Explained | None]:
-        for item in items:
-            features, steps, detected = self.detector.whole(
-                item.source, self.tile_size, self.device
-            )
-            if not (assessed := detected >= 0).any():
-                yield None
-                continue
-            flat = tuple(feature.ravel() for feature in features)
-            terms = ebm.contributions(flat, self.detector.tables, self.terms).reshape(
-                -1, *item.source.shape
-            )
-            chance, is_top = steps[assessed].max() / ebm.PROBABILITY_STEPS, bool(detected.max())
-            picture = partial(picture_of, "temperature", features[FEATURES.index("temperature")][0])
-            yield Explained(
-                terms.sum(axis=0),
-                CLASSES[is_top],
-                chance if is_top else 1 - chance,
-                item.source.shape,
-                picture,
-                terms,
-            )
+        for scenes in together(items):
+            features, steps, detected = self.detector.whole(scenes, self.tile_size, self.device)
+            yield from map(self._of_scene, zip(*features, strict=True), steps, detected)
+
+    def _of_scene(
+        self, features: tuple[Array, ...], steps: Array, detected: Array
+    ) -> Explained | None:
+        if (verdict := detected.max()) < 0:
+            return None
+        flat = tuple(feature.ravel() for feature in features)
+        terms = ebm.contributions(flat, self.detector.tables, self.terms).reshape(-1, *steps.shape)
+        chance = (steps * (detected >= 0)).max() / ebm.PROBABILITY_STEPS
+        picture = partial(picture_of, "temperature", features[FEATURES.index("temperature")])
+        predicted = CLASSES[verdict], chance if verdict else 1 - chance
+        return Explained(
+            terms.sum(axis=0), *predicted, (len(steps), steps.shape[1]), picture, terms
+        )

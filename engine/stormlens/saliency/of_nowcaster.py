@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from stormlens.archive.folders import folder_at
@@ -23,7 +22,7 @@ from stormlens.nowcast.skill import reaching
 from stormlens.nowcast.tensors import Tensors
 from stormlens.runtime.device import Device
 from stormlens.saliency.scenes import picture_of
-from stormlens.saliency.smoothgrad import PIXELS_A_PASS, SmoothGrad
+from stormlens.saliency.smoothgrad import PIXELS_A_TASK, SmoothGrad
 from stormlens.saliency.subject import Explained, Explainer, Item, Subject, scene_id
 from stormlens.settings import Saliency
 
@@ -63,7 +62,7 @@ def of_nowcaster(
             Item(image, own, own.digest()[:32], time_text(own.times[0]))
             for image, own in zip(ids, each, strict=True)
         ),
-        max(PIXELS_A_PASS // (view.shape[0] * view.shape[1]), 1),
+        max(PIXELS_A_TASK // (view.shape[0] * view.shape[1]), 1),
     )
 
 
@@ -110,5 +109,5 @@ class _OfNowcaster(Explainer):
             chances = runner.tracked_forecast(physical.expm1())
             return (chances[:, label : None if label else 1] * counted).sum((1, 2, 3))[:, None]
 
-        sizes = self.smoothgrad(area, logs, torch.zeros(1, dtype=torch.long), [name], known.numel())
+        sizes = self.smoothgrad(area, logs, [0], [name])
         return sizes.sum(dim=1, keepdim=True)

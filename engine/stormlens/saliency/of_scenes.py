@@ -9,6 +9,8 @@ from PIL import Image
 
 from stormlens.archive.physical import Physical, physical_variable
 from stormlens.archive.saliency import SaliencyManifest
+from stormlens.archive.scenes import Scenes
+from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store
 from stormlens.archive.window import Shape, Window
@@ -16,7 +18,7 @@ from stormlens.kernels.jit import Array
 from stormlens.runtime.device import Device
 from stormlens.runtime.selection import Box, inside_box, radar_window
 from stormlens.saliency.classifier import Classifier
-from stormlens.saliency.scenes import picture_of, scenes_with
+from stormlens.saliency.scenes import picture_of, scenes_with, together
 from stormlens.saliency.subject import Explained, Explainer, Item, Subject
 from stormlens.settings import Saliency
 
@@ -41,7 +43,13 @@ def of_scenes(
         synthetic=store.manifest.synthetic, shape=(height, width), settings=recorded
     )
     explainer = _OfScenes(classifier, variables, window, None if plane else box)
-    return Subject(manifest, explainer, ids, items, classifier.at_once)
+    return Subject(
+        manifest,
+        explainer,
+        ids,
+        items,
+        min(classifier.at_once, scenes_like_mesoscale(window.shape, 4)),
+    )
 
 
 @dataclass(frozen=True)
@@ -51,17 +59,18 @@ class _OfScenes(Explainer):
     window: Window
     box: Box | None
 
-    def decoded(self, item: Item) -> Item:
-        fields = [own.read(item.source, self.window)[0] for own in self.variables.values()]
+    def _inputs(self, scenes: Scenes) -> Iterator[Array]:
+        fields = [own.read(scenes, self.window) for own in self.variables.values()]
         if self.box:
-            outside = ~inside_box(self.box, item.source.rows, self.window)[0]
+            outside = ~inside_box(self.box, scenes.rows, self.window)
             for field, own in zip(fields, self.variables.values(), strict=True):
-                field[outside.repeat(own.zoom, 0).repeat(own.zoom, 1)] = np.nan
-        return item._replace(
-            source=np.stack([_resized(field, self.classifier.shape[1:]) for field in fields])
-        )
+                field[outside.repeat(own.zoom, 1).repeat(own.zoom, 2)] = np.nan
+        for channels in zip(*fields, strict=True):
+            yield np.stack([_resized(field, self.classifier.shape[1:]) for field in channels])
 
     def explain(self, items: Sequence[Item]) -> Iterator[Explained | None]:
+        inputs = (own for scenes in together(items) for own in self._inputs(scenes))
+        items = [item._replace(source=own) for item, own in zip(items, inputs, strict=True)]
         seen = [item for item in items if np.isfinite(item.source).all(axis=0).any()]
         names = [item.image for item in seen]
         verdicts = self.classifier(np.stack([item.source for item in seen]), names) if seen else []

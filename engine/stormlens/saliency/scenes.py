@@ -1,10 +1,13 @@
 """An archive's scenes as items to explain, and as pictures."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 from PIL import Image
 
+from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import POSITION, Layer, time_text
 from stormlens.archive.store import Store
 from stormlens.archive.window import Shape
@@ -42,6 +45,14 @@ def scenes_with(
         for scene, key in zip(slab.split(1), row_keys(slab.rows, columns), strict=True)
     )
     return sectors[0][0].sector.shape, ids, items
+
+
+def together(items: Sequence[Item]) -> Iterator[Scenes]:
+    """The items' scenes in runs of one sector, so that a chunk of several is decoded once."""
+    for _, run in groupby((item.source for item in items), lambda scene: scene.sector):
+        first = (scenes := list(run))[0]
+        rows = np.concatenate([own.rows for own in scenes], dtype=first.rows.dtype)
+        yield replace(first, rows=rows, addresses=np.concatenate([own.addresses for own in scenes]))
 
 
 def picture_of(variable: str, values: Array) -> Image.Image:

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from stormlens.errors import StormlensError, UsageError
 
-PIXELS_A_PASS, PIXELS_A_PASS_ON_GPU = 1 << 16, 1 << 22
+PIXELS_A_TASK = 1 << 16
+PASSES = {"cpu": (1 << 18, 64), "cuda": (1 << 22, 1024)}  # most pixels, and most inputs, in one
 
 
 class _SeededTunnel(NoiseTunnel):  # type: ignore[misc]
@@ -19,13 +20,12 @@ class _SeededTunnel(NoiseTunnel):  # type: ignore[misc]
     generators: list[torch.Generator]
 
     def _add_noise_to_input(self, inputs: Tensor, share: float, samples: int) -> Tensor:
-        copies = []
-        for own, generator in zip(inputs, self.generators, strict=True):
-            noise = torch.stack(
-                [torch.randn(own.shape, generator=generator) for _ in range(samples)]
-            )
-            copies.append(own + noise.to(own) * (share * (own.max() - own.min())))
-        return torch.cat(copies)
+        noise = torch.empty(len(inputs), samples, *inputs.shape[1:])
+        for own, generator in zip(noise, self.generators, strict=True):
+            own.normal_(generator=generator)
+        low, high = inputs.flatten(1).aminmax(dim=1)
+        spread = (share * (high - low)).reshape(-1, *[1] * inputs.ndim)
+        return noise.to(inputs).mul_(spread).add_(inputs[:, None]).flatten(0, 1)
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,24 @@ class SmoothGrad:
         self,
         scores: Callable[[Tensor], Tensor],
         inputs: Tensor,
-        targets: Tensor,
+        targets: list[int],
         names: Sequence[str],
-        pixels: int,
     ) -> Tensor:
         """The mean size of the gradient of each input's target score. Its name seeds its noise."""
-        tunnel = _SeededTunnel(Saliency(scores))
-        seeds = (zlib.crc32(name.encode(), self.seed) for name in names)
-        tunnel.generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-        room = PIXELS_A_PASS_ON_GPU if inputs.is_cuda else PIXELS_A_PASS
+        tunnel, parts = _SeededTunnel(Saliency(scores)), []
+        most_pixels, most_inputs = PASSES[inputs.device.type]
+        room = min(max(most_pixels // inputs[0, 0].numel(), 1), most_inputs)
         try:
-            found: Tensor = tunnel.attribute(
-                inputs,
-                nt_samples=self.samples,
-                nt_samples_batch_size=max(room // (pixels * len(inputs)), 1),
-                stdevs=float(self.noise),
-                target=targets.tolist(),
-            )
+            for start in range(0, len(inputs), step := max(room // self.samples, 1)):
+                own = slice(start, start + step)
+                seeds = (zlib.crc32(name.encode(), self.seed) for name in names[own])
+                tunnel.generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+                settings = {
+                    "nt_samples": self.samples,
+                    "nt_samples_batch_size": room,
+                    "stdevs": float(self.noise),
+                }
+                parts.append(tunnel.attribute(inputs[own], target=targets[own], **settings))
         except RuntimeError as error:
             if "grad" not in str(error) and "graph" not in str(error):
                 raise
@@ -62,6 +63,7 @@ class SmoothGrad:
                 "No gradient leads from the network's output to its input. Rid it of no_grad, "
                 f"detach and operations in place. PyTorch says: {str(error).partition('.')[0]}."
             ) from None
+        found = torch.cat(parts)
         if not (finite := found.flatten(1).isfinite().all(dim=1)).all():
             raise StormlensError(
                 f"The gradients for {names[int(finite.int().argmin())]} are NaN or infinite."

@@ -1,6 +1,7 @@
 """The tables in a report's folder."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,9 +26,16 @@ MOST_CSV_CELLS = 5_000_000
 def as_csv(table: pd.DataFrame, synthetic: bool = False) -> bytes:
     own = table.reset_index(drop=table.index.name is None).drop(columns="concepts", errors="ignore")
     own = own.assign(synthetic=True) if synthetic else own
-    return csv_bytes(
-        own.columns.tolist(), own.astype(object).where(own.notna(), None).to_numpy().tolist()
-    )
+    return csv_bytes(own.columns.tolist(), _cells(own))
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return [dict(zip(table.columns, row, strict=True)) for row in _cells(table)]
+
+
+def _cells(table: pd.DataFrame) -> list[list[Any]]:
+    """With None for what is missing."""
+    return list(np.where(table.isna(), np.array(None), table.to_numpy(object)).tolist())
 
 
 def table_files(rows: pd.DataFrame, table: Table) -> Iterator[tuple[str, bytes]]:

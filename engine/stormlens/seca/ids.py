@@ -20,7 +20,8 @@ def _path(image: str) -> str:
 
 
 def _as_overlaid(image: str) -> str:
-    return _path(image).rpartition(f"{OVERLAYS}/")[2].removesuffix(".jpg")
+    path = _path(image).rpartition(f"{OVERLAYS}/")[2]
+    return bare if ENDINGS.search(bare := path.removesuffix(".jpg")) else path
 
 
 def find_ids(wanted: Sequence[str], known: Sequence[str]) -> Array:

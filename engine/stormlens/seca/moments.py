@@ -47,9 +47,10 @@ class Moments:
         mean, (excess, squares) = np.empty(len(table.names)), np.empty((2, *counts.shape))
         for strip in strips(len(table.names), rows):
             own = table.values[strip].T.astype(float, order="C")
-            mean[strip] = own[0] + (own - own[0]).mean(axis=0)  # exact for a constant column
-            own -= mean[strip]
-            excess[:, strip], squares[:, strip] = member @ own, member @ own**2
+            own -= (first := own[0].copy())  # which leaves a constant column exactly 0
+            own -= (shift := own.mean(axis=0))
+            mean[strip], excess[:, strip] = first + shift, member @ own
+            squares[:, strip] = member @ np.square(own, out=own)
         return cls(sizes, mean, squares.sum(axis=0) / rows, excess, counts, squares)
 
     @property

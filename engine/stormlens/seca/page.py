@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stormlens.report.page import render
+from stormlens.seca.files import records
 from stormlens.seca.salience import COMPACT_AREA, SMALL_RANGE
 from stormlens.seca.study import Answer, Sought
 from stormlens.seca.summary import Report
@@ -43,14 +44,10 @@ def _section(answer: Answer) -> dict[str, Any]:
     return {
         "found": answer.findings,
         "classes": _classes(answer),
-        "ranked": _records(concepts.head(RANKED)),
-        "rules": _records(rules[~rules["adds_nothing"]].head(RULES)),
-        "movers": _records(both),
+        "ranked": records(concepts.head(RANKED)),
+        "rules": records(rules[~rules["adds_nothing"]].head(RULES)),
+        "movers": records(both),
     }
-
-
-def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
 def _classes(answer: Answer) -> list[dict[str, Any]]:
@@ -59,8 +56,8 @@ def _classes(answer: Answer) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = [
         {
             "name": name,
-            "typical": _records(own[own["direction"] == "more"].head(TYPICAL)),
-            "atypical": _records(own[own["direction"] == "less"].head(ATYPICAL)),
+            "typical": records(own[own["direction"] == "more"].head(TYPICAL)),
+            "atypical": records(own[own["direction"] == "less"].head(ATYPICAL)),
         }
         for name, own in cells[cells["class"].isin(cells["class"].unique()[:CLASSES])].groupby(
             "class", sort=False

@@ -21,10 +21,12 @@ def association_rules(table: Any, predicted: Any, **settings: Any) -> pd.DataFra
 
 def mine_rules(table: Table, classes: Classes, settings: Rules) -> pd.DataFrame:
     sizes, found = classes.sizes, list[tuple[Itemset, int, int, int, bool]]()
+    totals = [ones_in(table.bits[strip]) for strip in strips(len(table.bits), table.rows // 8)]
+    common = np.flatnonzero(np.concatenate(totals) / table.rows >= settings.support)
     for label in np.flatnonzero(sizes / table.rows >= settings.support).tolist():
         members = classes.mask(label)
         counts: dict[Itemset, tuple[int, int]] = {(): (int(sizes[label]), table.rows)}
-        for itemset, in_class, in_all in _frequent(table, members, settings):
+        for itemset, in_class, in_all in _frequent(table, common, members, settings):
             counts[itemset] = in_class, in_all
             if len(counts) + len(found) > settings.max_rules + 1:
                 raise UsageError(
@@ -36,37 +38,31 @@ def mine_rules(table: Table, classes: Classes, settings: Rules) -> pd.DataFrame:
             for itemset, (both, having) in counts.items()
             if itemset and both / having >= settings.confidence
         ]
-    itemsets = [rule[0] for rule in found]
+    found.sort(key=lambda r: (-r[2] * table.rows / (r[3] * sizes[r[1]]), -r[2], len(r[0])))
     labels, both, having, idle = np.array([rule[1:] for rule in found], np.int64).reshape(-1, 4).T
-    concepts = [tuple(table.names[n] for n in itemset) for itemset in itemsets]
-    lift = both * table.rows / (having * sizes[labels])
-    rules = pd.DataFrame(
-        {
-            "rule": [AND.join(map(str, names)) for names in concepts],
-            "concepts": concepts,
-            "class": classes.names[labels].to_numpy(),
-            "support": both / table.rows,
-            "confidence": both / having,
-            "lift": lift,
-            "adds_nothing": idle > 0,
-        }
-    )
-    order = np.lexsort((np.array(list(map(len, itemsets))), -both, -lift))
-    return rules.iloc[order].reset_index(drop=True)
+    concepts = [tuple(table.names[n] for n in rule[0]) for rule in found]
+    columns = {
+        "rule": [AND.join(map(str, names)) for names in concepts],
+        "concepts": concepts,
+        "class": classes.names[labels].to_numpy(),
+        "support": both / table.rows,
+        "confidence": both / having,
+        "lift": both * table.rows / (having * sizes[labels]),
+        "adds_nothing": idle > 0,
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
-def _frequent(table: Table, members: Array, settings: Rules) -> Iterator[tuple[Itemset, int, int]]:
+def _frequent(
+    table: Table, common: Array, members: Array, settings: Rules
+) -> Iterator[tuple[Itemset, int, int]]:
     """Eclat (Zaki 2000): each set, with its rows in the class and its rows in all."""
-    waiting: list[tuple[Itemset, Array, Array]] = [
-        ((), ~np.zeros_like(members), np.arange(len(table.bits)))
-    ]
+    waiting: list[tuple[Itemset, Array, Array]] = [((), ~np.zeros_like(members), common)]
     while waiting:
         itemset, rows, candidates = waiting.pop()
-        inside, parts = rows & members, strips(len(candidates), 64 * len(rows))
-        counts = [ones_in(table.bits[candidates[strip]] & inside) for strip in parts]
-        both = np.concatenate(counts or [candidates])
-        kept = both / table.rows >= settings.support
-        candidates, longer = candidates[kept], table.bits[candidates[kept]] & rows
+        longer = table.bits[candidates] & rows
+        kept = (both := ones_in(longer & members)) / table.rows >= settings.support
+        candidates, longer = candidates[kept], longer[kept]
         counted = zip(
             candidates.tolist(), both[kept].tolist(), ones_in(longer).tolist(), strict=True
         )

@@ -65,8 +65,9 @@ def compare(
     binary: pd.DataFrame, numerical: pd.DataFrame, salience: Salience
 ) -> tuple[Comparison, pd.DataFrame]:
     """Of the two typicalities. The table is in the order of the numerical ranking."""
-    kept = ["rank", "cramers_v", "correlation_ratio", "p_value", "significant"]
-    both = binary.filter(kept).join(numerical.filter(kept), lsuffix="_binary", rsuffix="_numerical")
+    both = binary[["cramers_v"]].join(numerical["correlation_ratio"])
+    for name in ("rank", "p_value", "significant"):
+        both[f"{name}_binary"], both[f"{name}_numerical"] = binary[name], numerical[name]
     ranks = both[["rank_binary", "rank_numerical"]]
     both.insert(0, "rise", ranks["rank_binary"] - ranks["rank_numerical"])
     low, high = np.nanquantile(abs(salience.means), [0.1, 0.9])

@@ -10,6 +10,7 @@ import pandas as pd
 
 from stormlens.errors import UsageError
 from stormlens.runtime.engine import Engine
+from stormlens.seca.files import records
 from stormlens.seca.rules import mine_rules
 from stormlens.seca.salience import Salience, compare
 from stormlens.seca.summary import Findings
@@ -102,9 +103,8 @@ def study(engine: Engine, question: Question, settings: Study, folder: str) -> A
         binary, numerical = (second, concepts) if own is table else (concepts, second)
         about["comparison"], tables["comparison"] = compare(binary, numerical, question.salience)
     significant = tables["concepts"][tables["concepts"]["significant"]].reset_index()
-    records = significant.astype(object).where(significant.notna(), None).to_dict("records")
     tree = fit_tree(engine, singles, classes_of(question.rows, ""), settings)
-    findings = Findings(**about, significant=records, rules=len(rules), tree=tree)
+    findings = Findings(**about, significant=records(significant), rules=len(rules), tree=tree)
     return Answer(question, findings, tables)
 
 

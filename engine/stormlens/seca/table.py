@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stormlens.errors import UsageError
+from stormlens.kernels.bits import pack_columns
 from stormlens.kernels.jit import Array
 
 AND, NOT = " AND ", "NOT "
@@ -17,6 +18,8 @@ MOST_CLASSES = 10_000
 
 def packed(present: Array) -> Array:
     """Along the last axis, 64 rows to a word."""
+    if present.strides[-1] != 1 and present.ndim == 2:  # where packbits is ten times as slow
+        return pack_columns(np.ascontiguousarray(present.T).view(np.uint8))
     octets = np.packbits(present, axis=-1, bitorder="little")
     words = np.zeros((*octets.shape[:-1], -(-octets.shape[-1] // 8)), np.uint64)
     words.view(np.uint8)[..., : octets.shape[-1]] = octets
@@ -57,12 +60,14 @@ class Table:
         if not frame.size:
             raise UsageError("The table is empty. It needs a row an image, and a column a concept.")
         bits, is_binary = np.empty((frame.shape[1], -(-len(frame) // 64)), np.uint64), True
-        for strip in strips(frame.shape[1], len(frame)):
-            own = _numbers(frame.iloc[:, strip])
-            present = own.astype(bool, order="C", copy=False)
+        for words in (parts := list(strips(bits.shape[1], 16 * len(bits)))):
+            own = _numbers(frame.iloc[64 * words.start : 64 * words.stop] if parts[1:] else frame)
+            present = own.astype(bool, copy=False)
             is_binary = is_binary and (own.dtype == bool or np.array_equal(own, present))
-            bits[strip] = packed(present)
-        names, values = frame.columns.tolist(), None if is_binary else _numbers(frame)
+            bits[:, words] = packed(present)
+        names, values = frame.columns.tolist(), None
+        if not is_binary:
+            values = _numbers(frame) if parts[1:] else own
         return cls(names, len(frame), bits, values, _parts_by_name(names))
 
     def binary(self) -> Self:
@@ -133,7 +138,7 @@ class Classes:
 
 
 def _numbered(given: Any, what: str) -> tuple[Array, pd.Index]:
-    numbers, names = pd.factorize(pd.Series(given), sort=True)
+    numbers, names = pd.factorize(given if hasattr(given, "dtype") else pd.Series(given), sort=True)
     if (numbers < 0).any():
         raise UsageError(f"{what} has no value in row {numbers.argmin():,}. Drop such rows.")
     return numbers, pd.Index(np.asarray(names))
