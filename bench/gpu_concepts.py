@@ -1,9 +1,10 @@
-"""The steps of concept discovery on one GPU, beside the same on the host's CPUs."""
+"""The steps of concept discovery, and SmoothGrad, on one GPU, beside the same on the host's CPUs."""
 
 from importlib.util import find_spec
 
 import cupy
 import numpy as np
+from PIL import Image
 
 import stormlens
 from bench.timing import Row, in_turns
@@ -59,3 +60,27 @@ def discovery(work, notes):
     table = planted.held_out(work / "gpu", found["gpu"].summary.split)
     agreement = planted.rand_index(planted.planted_shares(table, demo.EVENTS), table["concept"])
     yield Row("concepts: Rand index on planted systems / least", agreement, 0.8, "", must=1)
+
+
+def saliency_of(work, device, count, side):
+    """A function that maps so many synthetic images with ResNet-18."""
+    (folder := work / f"images-{side}").mkdir(exist_ok=True)
+    for n, own in enumerate(
+        np.random.default_rng(0).integers(0, 256, (count, side, side, 3), "u1")
+    ):
+        Image.fromarray(own).save(folder / f"{n}.png")
+
+    def maps(turn=0):
+        store = work / f"saliency-{device}-{turn}"
+        stormlens.seca_saliency(folder, store, network="bench.resnet:ResNet", device=device)
+        return stormlens.open(store)["saliency"].values
+
+    return maps
+
+
+def saliency(work):
+    import captum  # noqa: F401
+    import dask_cuda  # noqa: F401
+
+    took = in_turns({own: saliency_of(work, own, 200, 224) for own in ("gpu", "cpu")}, 1)
+    yield Row("SmoothGrad, ResNet-18 / the CPUs", 200 / took["gpu"], 200 / took["cpu"], "images/s")

@@ -34,3 +34,11 @@ def test_kmeans_by_cuml_finds_the_centres(card):
     with start_engine(Compute(device="gpu")) as engine:
         (centres,) = kmeans(engine, points.astype(np.float32), 4, [0])
     assert nearest_centres(truth, centres)[1].max() < 0.1
+
+
+def test_saliency_equals_the_cpus(card, tmp_path):
+    pytest.importorskip("captum")
+    from bench.gpu_concepts import saliency_of
+
+    on_card, on_host = (saliency_of(tmp_path, device, 4, 32)() for device in ("gpu", "cpu"))
+    assert abs(on_card - on_host).mean() < 0.02 * on_host.mean()

@@ -198,7 +198,8 @@ def test_a_stopped_run_is_finished_on_a_cluster(biased, copy, monkeypatch):
             update._Write, "__call__", lambda job, task: 1 / 0 if task[0].slot else write(job, task)
         )
         saliency(copy, "again", workers=1)
-    with dask_cluster(copy) as address:
+    with dask_cluster(copy, workers=1, threads=2) as cluster:
+        address = cluster.address
         assert 0 < saliency(copy, "again", scheduler=address).written < COUNT
         on_cluster = analyze(biased, biased.boxes, copy / "far", scheduler=address)
     xarray.testing.assert_allclose(stormlens.open(copy / "again"), biased.maps, atol=1e-5)

@@ -123,7 +123,7 @@ def test_the_numerical_test_takes_many_classes():
     table = random.lognormal(size=(410, 300)) * (random.random((410, 300)) < 0.01)
     table[:, 0] = random.lognormal(0, 0.3, 410) * np.where(labels == 2, 0.6, 1)
     found = stormlens.typicality(table, labels)
-    assert found.index[found["significant"]].tolist() == [0]
+    assert found.loc[0, "p_value"] == 0.001 < found["p_value"][1:].min()
     assert found.loc[0, ["class", "direction", "rank"]].tolist() == [2, "less", 1]
     ratio = stats.f_oneway(*(table[labels == n, 0] for n in range(14))).statistic * 13 / 396
     assert found.loc[0, "correlation_ratio"] ** 2 == pytest.approx(ratio / (1 + ratio))

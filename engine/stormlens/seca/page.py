@@ -34,6 +34,7 @@ def _section(answer: Answer) -> dict[str, Any]:
     if answer.findings.untested:
         return {"found": answer.findings}
     rules, concepts = answer.tables["rules"], answer.tables["concepts"].reset_index()
+    named = set(answer.tables["by_class"]["class"])
     both = answer.tables.get("comparison", pd.DataFrame())
     if len(both):
         both = both[
@@ -44,6 +45,7 @@ def _section(answer: Answer) -> dict[str, Any]:
     return {
         "found": answer.findings,
         "classes": _classes(answer),
+        "others": [name for name in answer.findings.classes if name not in named],
         "ranked": records(concepts.head(RANKED)),
         "rules": records(rules[~rules["adds_nothing"]].head(RULES)),
         "movers": records(both),
