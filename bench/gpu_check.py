@@ -107,6 +107,7 @@ def main():
             "a full disk's memory": gpu_kernels.memory(FULL_DISK_SIDE),
             "whole jobs": whole_jobs(sample, scenes, repeats, work),
             "the soft silhouette": gpu_concepts.silhouette(40 * scenes),
+            "SmoothGrad": gpu_concepts.saliency(work),
             "concept discovery": gpu_concepts.discovery(work, notes),
         }.items():
             print(f"{time.monotonic() - started:4.0f} s: {name}", file=sys.stderr, flush=True)

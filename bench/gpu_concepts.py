@@ -1,4 +1,4 @@
-"""The steps of concept discovery, and SmoothGrad, on one GPU, beside the same on the host's CPUs."""
+"""Concept discovery and SmoothGrad on one GPU, beside the same on the host's CPUs."""
 
 from importlib.util import find_spec
 

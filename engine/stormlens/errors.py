@@ -42,6 +42,10 @@ class NoFilesError(UsageError):
     """A source matches nothing. In a job, that is a feed that has stopped."""
 
 
+class TooManyRulesError(UsageError):
+    """More combinations of concepts are frequent than may be gone through."""
+
+
 class SaliencyStoreError(UsageError):
     """A saliency store was given where one of scenes is needed."""
 

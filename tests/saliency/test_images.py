@@ -88,7 +88,11 @@ def test_the_stamp_ranks_first(biased, tmp_path, representation):
     inside = biased.maps["saliency"].sel(image=box.image)[box.top :, box.left :][:BOX, :BOX]
     table = pd.read_csv(tmp_path / "numerical.csv", index_col=0)
     assert table.loc[box.image, box.element] == pytest.approx(inside.values.mean(), rel=1e-5)
-    both = (table["leaf"] + table["sky"]) / 2 * ((table["leaf"] > 0) & (table["sky"] > 0))
+    both = (
+        (table["leaf"] + table["sky"])
+        / 2
+        * pd.read_csv(tmp_path / "binary.csv", index_col=0)["leaf AND sky"]
+    )
     np.testing.assert_allclose(table["leaf AND sky"], both, rtol=1e-6)
     asked = stormlens.seca_query(tmp_path, ["stamp", "NOT stamp"])
     assert (
@@ -192,18 +196,47 @@ def test_only_what_is_new_or_damaged_is_made(biased, copy):
 
 
 def test_a_stopped_run_is_finished_on_a_cluster(biased, copy, monkeypatch):
-    write = update._Write.__call__
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(
-            update._Write, "__call__", lambda job, task: 1 / 0 if task[0].slot else write(job, task)
-        )
+        patch.setattr(update, "_count", lambda done, _: 1 / (done.slot - 50))
         saliency(copy, "again", workers=1)
     with dask_cluster(copy, workers=1, threads=2) as cluster:
-        address = cluster.address
-        assert 0 < saliency(copy, "again", scheduler=address).written < COUNT
+        address = str(cluster.file)
+        assert saliency(copy, "again", scheduler=address).written == COUNT - 51
         on_cluster = analyze(biased, biased.boxes, copy / "far", scheduler=address)
     xarray.testing.assert_allclose(stormlens.open(copy / "again"), biased.maps, atol=1e-5)
     assert on_cluster.summary == analyze(biased, biased.boxes, copy / "near").summary
+
+
+class Opposite(Stamps):
+    def forward(self, pictures):
+        return -super().forward(pictures)
+
+
+class Softmax(Stamps):
+    def forward(self, pictures):
+        return super().forward(pictures.view(pictures.shape).contiguous()).softmax(1)
+
+
+def test_networks_with_the_same_file_and_weights_are_told_apart(biased, copy):
+    with pytest.raises(UsageError, match="seems to return probabilities"):
+        saliency(copy, "Softmax", network=f"{__file__}:Softmax")
+    for name, outputs in (("Softmax", "probabilities"), ("Opposite", "logits")):
+        saliency(copy, name, network=f"{__file__}:{name}", outputs=outputs, samples=1)
+        found = stormlens.open(copy / name)
+        assert (
+            (found["predicted_label"] == biased.maps["predicted_label"]) == (name == "Softmax")
+        ).all()
+        np.testing.assert_allclose(found["probability"], biased.maps["probability"], atol=1e-5)
+
+
+def test_an_id_stays_with_its_file(copy):
+    (other := copy / "more").mkdir()
+    shutil.copy(copy / "photos/001.png", other / "000.png")
+    for source, message in ((other, "would replace it"), (copy / "ph*", "same folder as before")):
+        with pytest.raises(UsageError, match=message):
+            stormlens.seca_saliency(
+                source, *(copy / n for n in ("maps", "weights.pt", "classes.txt")), network=NETWORK
+            )
 
 
 def test_mistakes_leave_no_store(copy):

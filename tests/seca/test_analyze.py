@@ -204,6 +204,8 @@ def test_turned_boxes_follow_each_tools_pivot(tmp_path):
         lambda text: (
             "\n" + text.replace("\n", " ,,\n,,\n\n").replace('" ,', '",').replace(",", ", ")
         ),
+        lambda text: text.replace("plate", "\uff50late."),
+        lambda text: text.replace("red, spots", "['red', 'spots']"),
         lambda text: text.title().replace("Predicted_", "Predicted "),
         lambda text: text.replace("image", "file_name") + text.splitlines()[-1],
     ],
@@ -230,7 +232,9 @@ def test_votes_are_of_those_who_saw_the_image(analyze, tmp_path):
     synonyms = "term,canonical\npincer,nipper\nNipper,claw"
     found = present(analyze(boxes, synonyms=synonyms))
     assert found == {"a.jpg": {"claw"}, "b.jpg": {"claw"}, "c.jpg": {"fin"}, "d.jpg": set()}
-    assert present(analyze(boxes, agreement=1))["c.jpg"] == set()
+    result = analyze(boxes + "b.jpg,,\n", agreement=1)
+    assert (present(result)["b.jpg"], present(result)["c.jpg"]) == ({"claw"}, set())
+    assert (result.summary.inputs.outvoted, result.summary.inputs.marked) == (4, 5)
     (people := tmp_path / "people").mkdir()
     for n, text in enumerate(
         (cvat(), cvat().replace("claw", "leg"), cvat().replace("fin", "tail"))
@@ -260,6 +264,8 @@ def test_unusable_boxes_and_ids_are_named(analyze, tmp_path, command):
     ("given", "message"),
     [
         ({"boxes": BOXES.replace("20,30", "20,wide")}, "line 2: width is 'wide'"),
+        ({"boxes": BOXES.replace("20,30", '20,"1,300"')}, "line 2: .* thousands or decimals"),
+        ({"boxes": BOXES.replace("20,30", '"20,5",1.300')}, "line 2: .* thousands or decimals"),
         ({"boxes": BOXES.replace("20,30", "20,")}, "line 2: the box lacks a number"),
         ({"boxes": BOXES.replace("element", "thing")}, "but no element"),
         ({"boxes": BOXES.replace('"', "")}, "line 2: it has more cells"),
@@ -298,7 +304,50 @@ def test_times_make_blocks_of_days(analyze):
     ]
     timed = "\n".join(map(",".join, zip(PREDICTIONS.splitlines(), times, strict=True)))
     assert analyze(predictions=timed).summary.questions["classes"].blocks == 3
+    assert (
+        analyze(predictions=timed.replace("time", "Date")).summary.questions["classes"].blocks == 3
+    )
     assert analyze(predictions=timed, block="none").summary.questions["classes"].blocks is None
+
+
+def test_concepts_that_always_come_together_only_shorten_the_rules(analyze):
+    boxes = BOXES + f'a.jpg,1,1,5,5,sky,"{",".join("abcdefghij")}"'
+    assert analyze(boxes).summary.questions["classes"].rule_length == 4
+    with pytest.raises(UsageError, match="Raise max_rules"):
+        analyze(boxes, max_rules=50)
+
+
+def test_what_could_be_misread_or_lost_is_refused(analyze, tmp_path):
+    folder = analyze(BOXES.replace("grey", "red and spots")).page.parent
+    with pytest.raises(UsageError, match="red and spots is one concept"):
+        stormlens.seca_query(folder, "fin OR Red AND spots")
+    assert stormlens.seca_query(folder, ['"red and spots"', "(red) and spots"])[
+        "class"
+    ].tolist() == ["shark", "lobster"]
+    inputs = tmp_path / "boxes.csv", tmp_path / "predictions.csv", folder
+    with pytest.raises(UsageError, match="would replace"):
+        stormlens.seca_analyze(*inputs, synonyms=folder / "suggested_synonyms.csv")
+
+
+def test_a_job_is_checked_before_it_starts(analyze, tmp_path):
+    analyze()
+    job = '''[[steps]]
+    command = "seca analyze"
+    boxes = "boxes.csv"
+    predictions = "predictions.csv"
+    output = "new"
+    [[steps]]
+    command = "seca query"
+    report = "new"
+    output = "asked.csv"
+    expressions = "claw OR"'''
+    (tmp_path / "job.toml").write_text(job)
+    with pytest.raises(UsageError, match=r"step 2 .* needs a concept"):
+        stormlens.run(tmp_path / "job.toml")
+    assert not (tmp_path / "new").exists()
+    (tmp_path / "job.toml").write_text(job.replace("OR", "OR fin"))
+    stormlens.run(tmp_path / "job.toml")
+    assert pd.read_csv(tmp_path / "asked.csv")["present"].tolist() == [3]
 
 
 def test_names_stay_text(analyze, tmp_path):
@@ -317,6 +366,7 @@ def test_ids_match_only_where_there_is_no_doubt():
     known = ["cat/1.jpg", "dog/1.jpg", "dog/2.png", "3.png", "X.jpg", "x.jpg", "4"]
     wanted = {"1.jpg": -1, "data\\dog\\1.jpg": 1, "2.png": 2, "cat/2.png": -1, "3.jpg": -1, "3": 3}
     wanted |= {"overlays/dog/2.png.jpg": 2, "x.jpg": 5, "X.JPG": -1, "4.jpg": 6, "CAT/1.JPG": 0}
+    wanted["images/0a1b2c3d-3.png.jpg"] = 3
     assert dict(zip(wanted, find_ids(list(wanted), known).tolist(), strict=True)) == wanted
 
 

@@ -97,3 +97,15 @@ def test_names_saliency_and_a_second_run(work, tmp_path, monkeypatch):
     )
     wanted = result.tables["heavy_rain/concepts"].loc["squall line", "point_biserial"]
     assert asked["point_biserial"].tolist() == pytest.approx([wanted] * 2)
+
+
+def test_the_systems_of_an_application(work, tmp_path):
+    atlas, window = work / "atlas", {"network": NETWORK, "end": "2024-01-20"}
+    stormlens.concepts_apply(atlas, work / "archive.zarr", tmp_path / "new", **window)
+    applied = stormlens.seca_nowcast(atlas, tmp_path / "a", tmp_path / "new", network=NETWORK)
+    assert (
+        applied.summary.questions
+        == stormlens.seca_nowcast(atlas, tmp_path / "b", **window).summary.questions
+    )
+    with pytest.raises(stormlens.UsageError, match="not an output of `concepts apply`"):
+        stormlens.seca_nowcast(atlas, tmp_path / "a", atlas, network=NETWORK)

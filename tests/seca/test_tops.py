@@ -50,6 +50,12 @@ def test_night_is_not_no_top(real, storms, tmp_path):
     assert not (tmp_path / "maps").exists()
 
 
+def test_storms_under_too_low_a_sun_are_counted(storms, tmp_path):
+    result = stormlens.seca_tops(storms.archive, tmp_path, model=storms.model, max_zenith=0.01)
+    found = result.summary.questions["outcomes"]
+    assert (found.rows, found.untested) == (0, "No storm could be assessed.") and found.not_assessed
+
+
 def two_channels():
     return Stamps(2)
 
@@ -73,9 +79,9 @@ def test_storms_are_scikit_images_regions(storms, tmp_path, monkeypatch):
         strict=True,
     ):
         beside = morphology.dilation(np.isnan(said + seen), np.ones((3, 3), bool))
-        for region in measure.regionprops(measure.label(said + seen > 0)):
+        for region in measure.regionprops(measure.label((said > 0) | (seen > 0))):
             own = tuple(region.coords.T)
-            outcome = "false alarm" if not seen[own].any() else "hit" if said[own].any() else "miss"
+            outcome = "false alarm" if 1 not in seen[own] else "hit" if 1 in said[own] else "miss"
             if outcome == "hit" or not beside[own].any():
                 wanted.append((outcome, kelvin[own].min()))
     assert list(zip(rows["predicted_label"], rows["min_temperature"], strict=True)) == wanted

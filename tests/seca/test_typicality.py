@@ -3,9 +3,10 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import sparse, stats
 
 import stormlens
 from stormlens import UsageError
@@ -122,8 +123,8 @@ def test_the_numerical_test_takes_many_classes():
     labels = np.append(random.integers(0, 4, 400), np.arange(4, 14))
     table = random.lognormal(size=(410, 300)) * (random.random((410, 300)) < 0.01)
     table[:, 0] = random.lognormal(0, 0.3, 410) * np.where(labels == 2, 0.6, 1)
-    found = stormlens.typicality(table, labels)
-    assert found.loc[0, "p_value"] == 0.001 < found["p_value"][1:].min()
+    found = stormlens.typicality(table, labels, alpha=0.01)
+    assert found.index[found["significant"]].tolist() == [0]
     assert found.loc[0, ["class", "direction", "rank"]].tolist() == [2, "less", 1]
     ratio = stats.f_oneway(*(table[labels == n, 0] for n in range(14))).statistic * 13 / 396
     assert found.loc[0, "correlation_ratio"] ** 2 == pytest.approx(ratio / (1 + ratio))
@@ -142,6 +143,11 @@ def test_days_are_shuffled_whole(numerical):
     assert stats.binomtest(by_day, 120, 0.05, "greater").pvalue > 0.05 and by_row > 90
     table[:, 0] = random.random(len(days)) < np.where(heavy, 0.7, 0.1)
     assert stormlens.typicality(table, heavy, blocks=days).loc[0, "significant"]
+
+
+def test_a_table_that_is_sorted_by_class_loses_nothing():
+    labels = np.repeat([0, 1], 200)
+    assert stormlens.typicality(labels, labels, blocks=np.arange(400) % 20)["significant"].all()
 
 
 def test_a_day_of_copies_counts_as_one_row():
@@ -179,6 +185,11 @@ def test_results_do_not_depend_on_types_labels_or_workers():
         assert stormlens.typicality(table.astype(kind), list(predicted), workers=3).equals(wanted)
     named = table.rename(str)
     assert stormlens.typicality(named, pd.Series(predicted, named.index)[::-1]).equals(wanted)
+    assert stormlens.typicality(sparse.csr_array(table), xarray.DataArray(predicted)).equals(
+        wanted.set_axis(range(22))
+    )
+    with pytest.raises(UsageError, match="different row labels"):
+        stormlens.typicality(table[::-1], pd.Series(predicted))
 
 
 @pytest.mark.parametrize(
@@ -192,6 +203,7 @@ def test_results_do_not_depend_on_types_labels_or_workers():
         ({"a": [1, 0]}, "xy", {"method": "paper", "blocks": [1, 2]}, "as independent"),
         ({"a": [0.5, 0, 1]}, "xyz", {"method": "paper"}, "takes two classes"),
         ({"a": [1, 0]}, "xy", {"alpha": 1e-4}, "10000 permutations"),
+        ({"a": [1, 0] * 20}, np.arange(40) / 40, {}, "scores such as"),
         ({}, "", {}, "empty"),
     ],
 )

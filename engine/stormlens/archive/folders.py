@@ -16,17 +16,22 @@ def folder_at(place: PathLike) -> Storage:
     return storage_at(local_path(place))
 
 
+def claim_of(folder: Storage) -> dict[str, Any]:
+    """Its kind and settings; empty if it has none."""
+    try:
+        recorded = json.loads(folder.get(CLAIM)) if folder.has(CLAIM) else {}
+    except ValueError:
+        return {}
+    return recorded if isinstance(recorded, dict) else {}
+
+
 def require_own_folder(
     folder: Storage, kind: str, settings: Mapping[str, Any] | None = None
 ) -> None:
     """It must be vacant, or hold this kind of output, made with these settings."""
     if folder.is_vacant():
         return
-    try:
-        recorded = json.loads(folder.get(CLAIM)) if folder.has(CLAIM) else {}
-    except ValueError:
-        recorded = {}
-    if not isinstance(recorded, dict) or recorded.pop("kind", None) != kind:
+    if (recorded := claim_of(folder)).pop("kind", None) != kind:
         raise UsageError(f"{folder.root} exists and holds something else. Choose another output.")
     if settings and (differences := describe_differences(recorded, settings)):
         raise UsageError(f"{folder.root} was made with {differences}. Choose another output.")

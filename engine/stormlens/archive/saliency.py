@@ -63,6 +63,8 @@ class Entry(NamedTuple):
     width: int = 0
     time: str = ""
     has_overlay: bool = False
+    file: str = ""
+    """Of an image, relative to the store."""
 
 
 def overlay_key(image: str) -> str:

@@ -94,6 +94,8 @@ class _Planner:
                 self.coming.setdefault(storage_at(step.output).identity, []).extend(parts)
             case steps.Train() | steps.Judging() | steps.Check() | steps.RadarStep():
                 parts = self._held(given[step.arguments[0]], step)
+            case steps.SecaSaliency() if self._is_archive(step.sources[0]):
+                parts = self._held(step.sources[0], step)
             case _:
                 return planned
         planned.window = selection.describe(step)
@@ -112,9 +114,7 @@ class _Planner:
             return [p._replace(new=p.new | _lack_labels(target, p) | step.replace) for p in parts]
         if isinstance(step, steps.IngestRadar):
             return list(_from_radar_files(step, target))
-        if is_store(source) or (
-            may_be_store(source) and storage_at(source).identity in self.coming
-        ):
+        if self._is_archive(source):
             archive = _store_or_empty(source)
             return [
                 part._replace(new=part.new | _is_later(_rows(archive, part), target, part, step))
@@ -123,6 +123,10 @@ class _Planner:
         with start_engine(Compute(), step.sources) as engine:
             slabs = AbiInputs(step.sources, step, engine, target).slabs(target)
             return list(_from_files(slabs, target, step, planned))
+
+    def _is_archive(self, source: str) -> bool:
+        is_coming = may_be_store(source) and storage_at(source).identity in self.coming
+        return is_coming or is_store(source)
 
     def _held(self, place: str, step: steps.SceneStep) -> list[_Part]:
         """The scenes that a store would offer the step; new where an earlier step writes them."""

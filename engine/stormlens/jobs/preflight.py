@@ -153,8 +153,16 @@ class Preflight:
         self, step: steps.SecaSaliency | steps.SecaAnalyze | steps.SecaQuery | steps.SecaNowcast
     ) -> None:
         from stormlens.saliency.command import require_own_store
+        from stormlens.seca import expression, study
 
         self._require_inputs(step)
+        if isinstance(step, steps.SecaQuery):
+            for text in (
+                [step.expressions] if isinstance(step.expressions, str) else step.expressions
+            ):
+                expression.check(text)
+        elif not isinstance(step, steps.SecaSaliency):
+            study.require_saliency(step, step.saliency)
         if isinstance(step, steps.SecaNowcast) and not has_torch():
             raise UsageError(NO_TORCH)
         if isinstance(step, steps.SecaSaliency):
@@ -170,6 +178,9 @@ class Preflight:
             self._make(str(local_path(step.output)), "file")
 
     def _require_inputs(self, step: steps.Step) -> None:
+        file = (getattr(step, "network", None) or "").rpartition(":")[0]
+        if file.endswith(".py"):
+            _require_existing(file)
         for name, given in step.places().items():
             if name not in ("output", "expressions"):
                 for place in given if isinstance(given, list) else [given]:

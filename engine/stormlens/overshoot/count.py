@@ -40,7 +40,7 @@ class CountScenes(Reduction[bytearray]):
 
     def judged_pixels(self, batch: Batch) -> tuple[Array, Array]:
         """Detections and labels, both -1 outside the box."""
-        return self._detections(batch), self._boxed(read_labels(batch, self.settings), batch)
+        return self._detections(batch), self.boxed(read_labels(batch, self.settings), batch)
 
     def summarise(self, batch: Batch) -> bytearray:
         scenes, box = cast(LabelledScenes, batch.scenes), self.settings.bbox
@@ -69,9 +69,9 @@ class CountScenes(Reduction[bytearray]):
         if self.detector:
             return self.detector.derive(batch)[1]["detected"]
         stored = batch.scenes.read(["detected"], batch.tile, batch.device.empty)
-        return self._boxed(stored["detected"], batch)
+        return self.boxed(stored["detected"], batch)
 
-    def _boxed(self, pixels: Array, batch: Batch) -> Array:
+    def boxed(self, pixels: Array, batch: Batch) -> Array:
         if self.settings.bbox:
             pixels[~inside_box(self.settings.bbox, batch.scenes.rows, batch.tile)] = MISSING_FLAG
         return pixels

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from stormlens.kernels.jit import Array
 from stormlens.readers.user_tables import FORMULA, distinct, lacking, read_lines, read_text
 
 UserTable = PathLike | pd.DataFrame
+GROUPED, DECIMAL_COMMA = r"-?[1-9]\d?\d?[{}]\d\d\d", r"-?(0,\d+|\d+,(\d\d?|\d{4,}))"
 LARGEST_CSV_BYTES = 512 << 20
 LINES_AT_ONCE, MOST_HEADINGS = 512, 100_000
 
@@ -55,12 +57,27 @@ class Columns:
         if pd.api.types.is_numeric_dtype(self.frame[heading]):
             return self.frame[heading].to_numpy(float, na_value=np.nan)
         text = self.text(heading)
-        spelt = pd.Series(text.categories.astype(str)).str.replace(",", ".")
-        values = pd.to_numeric(spelt, errors="coerce").to_numpy(float)[text.codes]
-        if (wrong := ~np.isfinite(values) & (text != "")).any():
-            row = int(wrong.argmax())
-            raise self.error(row, f"{heading} is {str(text[row])[:40]!r}, which is not a number.")
+        spelt = pd.Series(text.categories.astype(str))
+        values = pd.to_numeric(spelt.str.replace(",", "."), errors="coerce").to_numpy(float)[
+            text.codes
+        ]
+        grouped = spelt.str.fullmatch(GROUPED.format("." if self._has_decimal_commas else ","))
+        for wrong, fault in (
+            (~np.isfinite(values) & (text != ""), "is not a number."),
+            (
+                grouped.to_numpy()[text.codes],
+                "may be thousands or decimals. Write it as 1300, or as 1.3.",
+            ),
+        ):
+            if wrong.any():
+                row = int(wrong.argmax())
+                raise self.error(row, f"{heading} is {str(text[row])[:40]!r}, which {fault}")
         return np.asarray(values)
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        cells = (pd.Series(own.unique()).astype(str) for _, own in self.frame.items())
+        return any(own.str.fullmatch(DECIMAL_COMMA).any() for own in cells)
 
 
 def recoded(values: Any, change: Callable[[Any], str]) -> pd.Categorical:

@@ -145,7 +145,7 @@ def inside_box(box: Box, rows: Array, window: Window) -> Array:
 
 
 def inside_radar_box(box: Box, plane: Plane, grid: Grid, window: Window) -> Array:
-    return _contains(box, *plane.degrees(*grid.centres(window), crossed=True))
+    return contains(box, *plane.degrees(*grid.centres(window), crossed=True))
 
 
 def radar_window(box: Box | None, plane: Plane, shape: Shape) -> Window:
@@ -171,10 +171,10 @@ def overlaps(box: Box, place: Place, shape: Shape) -> bool:
     """Whether any pixel of a scene lies in the box. A sketch of the scene settles most cases."""
     rows, columns = (np.append(np.arange(0.0, side, SKETCH_STEP), side - 1) for side in shape)
     sketch = latitude_longitude(*scan_angles(place[0], place[1], rows, columns), place[2], 0.0)
-    if _contains(box, *sketch).any():
+    if contains(box, *sketch).any():
         return True
     sees_space = np.isnan(sketch[0]).any()  # near the limb, sketched pixels lie far apart
-    if not sees_space and not _contains(box, *sketch, margin=SKETCH_MARGIN_DEG).any():
+    if not sees_space and not contains(box, *sketch, margin=SKETCH_MARGIN_DEG).any():
         return False
     whole = Window.whole(shape)
     return any(_inside(box, place, tile.overlap(whole)).any() for tile in whole.cells((512, 512)))
@@ -182,10 +182,10 @@ def overlaps(box: Box, place: Place, shape: Shape) -> bool:
 
 @lru_cache(maxsize=16)
 def _inside(box: Box, place: Place, window: Window) -> Array:
-    return _contains(box, *latitude_longitude(*window.angles(place[0], place[1]), place[2], 0.0))
+    return contains(box, *latitude_longitude(*window.angles(place[0], place[1]), place[2], 0.0))
 
 
-def _contains(box: Box, latitude: Array, longitude: Array, margin: float = 0.0) -> Array:
+def contains(box: Box, latitude: Array, longitude: Array, margin: float = 0.0) -> Array:
     west, south, east, north = box
     width = (east - west) % 360 or 360  # so that a box may cross the date line
     across = (longitude - west + margin) % 360 <= width + 2 * margin

@@ -63,6 +63,7 @@ class Classifier:
         with torch_threads(None), torch.no_grad():
             module = untried._built(torch.device("cpu"))
             count = untried._logits(module, torch.zeros(2, *shape)).shape[1]
+            untried._check_outputs(module)
             # Convolutions are a fifth faster so, but a network that calls view() cannot take it.
             with suppress(UsageError, RuntimeError):
                 faster = replace(untried, layout="channels_last")
@@ -92,7 +93,9 @@ class Classifier:
         mean, std = (np.array(values, np.float32)[:, None, None] for values in (own.mean, own.std))
         known = np.isfinite(inputs)
         given = torch.from_numpy(np.where(known, (inputs - mean) / std, 0)).to(device)
-        with borrowed((self.sha256, self.shape), device, partial(self._checked, device)) as module:
+        with borrowed(
+            (self.factory, self.sha256, self.layout), device, partial(self._checked, device)
+        ) as module:
             logits = partial(self._logits, module)
             with torch.no_grad():
                 chances, labels = logits(given).softmax(dim=1).max(dim=1)
@@ -127,8 +130,28 @@ class Classifier:
             Tensors(weights_of(module), {}).sha256(), loading.code_sha256(module, self.factory)
         )
 
+    def _check_outputs(self, module: nn.Module) -> None:
+        """Only probabilities stay within 0 and 1, however wild the input."""
+        wild = torch.randn(self.shape, generator=torch.Generator().manual_seed(0))
+        output = self._output(module, torch.stack([wild, 300 * wild, -300 * wild])).nan_to_num(0.5)
+        is_bounded = bool(((output >= 0) & (output <= 1)).all())
+        if is_bounded and "outputs" not in self.settings.model_fields_set:
+            raise UsageError(
+                f"{self.factory} seems to return probabilities. Set outputs to probabilities, "
+                "or else to logits."
+            )
+        if not is_bounded and self.settings.outputs == "probabilities":
+            raise UsageError(f"{self.factory} returns values outside 0 to 1. Leave out outputs.")
+
     def _logits(self, module: nn.Module, inputs: Tensor) -> Tensor:
         """Over (input, class)."""
+        output = self._output(module, inputs)
+        if self.settings.outputs == "probabilities":
+            both = output if output.shape[1] > 1 else torch.cat([1 - output, output], dim=1)
+            return (both + TINY).log()
+        return output if output.shape[1] > 1 else torch.cat([-output, output], dim=1) / 2
+
+    def _output(self, module: nn.Module, inputs: Tensor) -> Tensor:
         kind = next((w.dtype for w in module.parameters() if w.is_floating_point()), inputs.dtype)
         try:
             found = tensors_in(module(inputs.to(kind, memory_format=getattr(torch, self.layout))))
@@ -143,11 +166,7 @@ class Classifier:
                 f"The network returns {shapes} for {len(inputs)} inputs, where a classifier gives "
                 "a number for each class. For a nowcaster, give its discovery."
             )
-        output = found[0].float().reshape(len(inputs), -1)
-        if self.settings.outputs == "probabilities":
-            both = output if output.shape[1] > 1 else torch.cat([1 - output, output], dim=1)
-            return (both + TINY).log()
-        return output if output.shape[1] > 1 else torch.cat([-output, output], dim=1) / 2
+        return found[0].float().reshape(len(inputs), -1)
 
 
 def _class_names(file: PathLike | None, count: int) -> tuple[str, ...]:

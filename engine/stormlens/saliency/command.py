@@ -55,6 +55,10 @@ def seca_saliency(
         advice = " A model of tops needs daylight; see max_zenith." * bool(model)
         raise StormlensError(f"No {subject.noun} could be assessed.{advice}")
     log.info("%s", outcome)
+    if subject.files and (others := len(mapped - subject.files.keys())):
+        log.warning(
+            "The store and its predictions also hold %s of earlier runs.", counted(others, "image")
+        )
     if lacking:
         log.info(
             "%s could not be assessed, and will not be in the table.",

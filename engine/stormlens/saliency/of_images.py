@@ -38,7 +38,7 @@ def of_images(
         list(found),
         (Item(image, file, "") for image, file in found.items()),
         classifier.at_once,
-        "image",
+        found,
     )
 
 

@@ -1,7 +1,7 @@
 """What is to be explained: some images or scenes, and the job that maps them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +56,12 @@ class Subject(NamedTuple):
     items: Iterator[Item]
     """In the order of `images`."""
     at_once: int
-    noun: str = "scene"
+    files: Mapping[str, str] | None = None
+    """By id, if they are image files."""
+
+    @property
+    def noun(self) -> str:
+        return "image" if self.files else "scene"
 
 
 def scene_id(sector: str, time_ms: int) -> str:

@@ -1,16 +1,19 @@
 """Bringing a saliency store up to date. A task owns the chunks and overlays of its items."""
 
+import filecmp
+import os
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from heapq import nsmallest
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 from stormlens.archive.saliency import NO_MAP, Entry, Maps, overlay_key
 from stormlens.archive.storage import Content
-from stormlens.errors import DamagedStoreError, FileFormatError, SetAside
+from stormlens.errors import DamagedStoreError, FileFormatError, SetAside, UsageError
 from stormlens.runtime.engine import Engine, stop_if_unwanted
 from stormlens.runtime.progress import progress
 from stormlens.runtime.update import COMMIT_SECONDS, Outcome
@@ -105,6 +108,8 @@ def update_maps(engine: Engine, maps: Maps, subject: Subject, overlays: int) -> 
     outcome = Outcome(maps.storage.root, maps.manifest.synthetic, noun=subject.noun)
     known = {entry.image for entry in entries}
     entries += [Entry(image) for image in subject.images if image not in known]
+    if subject.files:
+        entries = _with_files(entries, subject.files, maps.storage.root)
     committed, due = list[Entry](), time.monotonic() + COMMIT_SECONDS
 
     def commit() -> None:
@@ -125,7 +130,7 @@ def update_maps(engine: Engine, maps: Maps, subject: Subject, overlays: int) -> 
         ):
             for result in results:
                 for done in result:
-                    entries[done.slot] = done.entry
+                    entries[done.slot] = done.entry._replace(file=entries[done.slot].file)
                     _count(done, outcome)
                 advance(len(result))
                 if time.monotonic() > due:
@@ -135,6 +140,25 @@ def update_maps(engine: Engine, maps: Maps, subject: Subject, overlays: int) -> 
     maps.storage.put(project_files(entries))
     outcome.seconds = time.perf_counter() - started
     return outcome
+
+
+def _with_files(entries: list[Entry], files: Mapping[str, str], store: str) -> list[Entry]:
+    """Boxes name an image by its id, so an id stays with its file, unless that has moved."""
+    own = {image: os.path.relpath(file, store) for image, file in files.items()}
+    ids = {file: image for image, file in own.items()}
+    for entry in (entry for entry in entries if entry.file):
+        file = Path(os.path.normpath(Path(store, entry.file)))
+        if ids.get(entry.file, entry.image) != entry.image:
+            raise UsageError(
+                f"{store} has {file} as {entry.image}. Name the same folder as before."
+            )
+        other = files[entry.image] if own.get(entry.image, entry.file) != entry.file else None
+        if other and file.is_file() and not filecmp.cmp(file, other, shallow=False):
+            raise UsageError(
+                f"{store} has {file} as {entry.image}, and {other} would replace it. Make a new "
+                "store from a folder above both."
+            )
+    return [entry._replace(file=own.get(entry.image, entry.file)) for entry in entries]
 
 
 def _tasks(subject: Subject, entries: list[Entry], overlays: int) -> Iterator[list[_Work]]:

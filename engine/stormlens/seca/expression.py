@@ -1,14 +1,17 @@
 """Expressions such as `face AND NOT (shirt OR plate)`. NOT binds tightest, and OR loosest."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
+
+import numpy as np
 
 from stormlens.errors import UsageError
 from stormlens.seca.logic import Truth, all_of, any_of, negated
 
 LONGEST, DEEPEST = 10_000, 100
 TOKEN = re.compile(r"""[()]|"(?:[^"]|"")*"|'(?:[^']|'')*'|“[^”]*”|[^\s()]+""")
+QUOTES = "\"'“"
 OPERATORS = ("AND", "OR", "NOT", "(", ")")
 NAME, END = "a concept", "the end"
 
@@ -80,6 +83,19 @@ def _tokens(text: str) -> list[_Token]:
             found.append(_Token(NAME, word, match.start()))
         in_name = found[-1].kind == NAME and not is_quoted
     return [*found, _Token(END, "", len(text))]
+
+
+def require_quoted(text: str, names: Iterable[str]) -> None:
+    """A concept such as `black and white` must not be taken for an expression."""
+    bare = f" {' '.join(word for word in TOKEN.findall(text.lower()) if word[0] not in QUOTES)} "
+    for name in names:
+        words = TOKEN.findall(name)
+        if {"and", "or", "not", "(", ")"} & set(words) and f" {' '.join(words)} " in bare:
+            raise UsageError(f"{name} is one concept. Quote it, or put its parts in brackets.")
+
+
+def check(text: str) -> None:
+    evaluate(text, lambda _: Truth(np.zeros(1, bool), np.zeros(1)))
 
 
 def evaluate(text: str, look_up: Callable[[str], Truth]) -> Truth:

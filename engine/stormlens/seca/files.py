@@ -1,13 +1,16 @@
 """The tables in a report's folder."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.tables import table_bytes
+from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
 from stormlens.readers.user_tables import csv_bytes
 from stormlens.seca.table import Table
@@ -21,6 +24,16 @@ OF_A_QUESTION = (
 )
 QUESTIONS = ("heavy_rain", "false_alarms")  # with a folder each
 MOST_CSV_CELLS = 5_000_000
+
+
+def require_apart(output: PathLike, inputs: Iterable[object]) -> None:
+    """No input may be a file that the report replaces."""
+    own = {
+        (local_path(output) / name).resolve() for name in (PROBLEMS, SUGGESTIONS, *OF_A_QUESTION)
+    }
+    for given in inputs:
+        if isinstance(given, str | os.PathLike) and local_path(given).resolve() in own:
+            raise UsageError(f"The report would replace {given}. Copy it out of that folder first.")
 
 
 def as_csv(table: pd.DataFrame, synthetic: bool = False) -> bytes:

@@ -12,6 +12,7 @@ from stormlens.kernels.jit import Array
 from stormlens.readers.images import SUFFIXES
 
 NOT_FOUND = -1
+UPLOADED = re.compile(r"^(.*/)?[0-9a-f]{8}(-|__)")  # as Label Studio renames a file
 ENDINGS = re.compile(f"(?:{'|'.join(map(re.escape, SUFFIXES))})+$")
 
 
@@ -22,6 +23,10 @@ def _path(image: str) -> str:
 def _as_overlaid(image: str) -> str:
     path = _path(image).rpartition(f"{OVERLAYS}/")[2]
     return bare if ENDINGS.search(bare := path.removesuffix(".jpg")) else path
+
+
+def _as_uploaded(image: str) -> str:
+    return _as_overlaid(UPLOADED.sub("", _path(image)))
 
 
 def find_ids(wanted: Sequence[str], known: Sequence[str]) -> Array:
@@ -36,7 +41,7 @@ def find_ids(wanted: Sequence[str], known: Sequence[str]) -> Array:
     for place, path in enumerate(paths):
         for end in {path.rpartition("/")[2], "/".join(path.split("/")[-2:])}:
             by_name.setdefault(ENDINGS.sub("", end), []).append(place)
-    spellings: list[Callable[[str], str]] = [_path, _as_overlaid]
+    spellings: list[Callable[[str], str]] = [_path, _as_overlaid, _as_uploaded]
     for n in lost.tolist():
         for path in (spelt(wanted[n]) for spelt in spellings):
             ends = (ENDINGS.sub("", "/".join(path.split("/")[-k:])) for k in (2, 1))

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stormlens.archive.folders import folder_at, require_own_folder
+from stormlens.archive.folders import claim_of, folder_at
 from stormlens.archive.saliency import Maps
 from stormlens.archive.schema import time_text
 from stormlens.archive.storage import PathLike, Storage
 from stormlens.archive.store import Store
-from stormlens.concepts import apply, names
+from stormlens.concepts import names
 from stormlens.concepts.cases import draw_systems
 from stormlens.concepts.parts import CONCEPTS, Part, stored_parts, times_of
 from stormlens.concepts.stages import key_of
-from stormlens.concepts.subject import discovered_network, discovered_view
+from stormlens.concepts.subject import discovered_network, discovered_view, view_for
 from stormlens.concepts.summary import Discovery, archive_of, read_summary
 from stormlens.concepts.systems import EDGES, cell_boxes
 from stormlens.errors import StormlensError, UsageError
@@ -32,7 +32,7 @@ from stormlens.seca.study import Example, Question, Sought, require_saliency
 from stormlens.seca.summary import Report
 from stormlens.seca.tabulate import Concept, tabulate
 from stormlens.seca.terms import cleaned
-from stormlens.settings import StudyNowcast, parse
+from stormlens.settings import Select, StudyNowcast, parse
 
 KEPT = ["time", "segment", "row", "column", "latitude", "longitude", "area_km2", "peak_rate"]
 COLUMNS = [
@@ -61,7 +61,7 @@ def seca_nowcast(
     require_saliency(chosen, saliency)
     found, maps = read_summary(source), Maps.at(saliency) if saliency else None
     store = archive_of(source, archive)
-    view, thresholds = discovered_view(store, chosen, found), found.network.thresholds
+    view, thresholds = _view(store, found, applied, chosen), found.network.thresholds
     if (heavy := chosen.heavy or thresholds[-1]) not in thresholds:
         listed = ", ".join(f"{threshold:g}" for threshold in thresholds)
         raise UsageError(f"heavy must be one of the network's thresholds: {listed}.")
@@ -72,13 +72,6 @@ def seca_nowcast(
         raise UsageError(
             f"{maps.storage.root} is of another network or box. Make it with this discovery."
         )
-    if applied:
-        own = {
-            "concepts": found.models.probes,
-            "synthetic": store.manifest.synthetic,
-            "grid": view.key,
-        }
-        require_own_folder(folder_at(applied), apply.KIND, own)
     concepts, synonyms = _concepts(source, found)
     with (
         torch_threads(None),
@@ -89,10 +82,17 @@ def seca_nowcast(
         job = Outcomes(network, thresholds.index(heavy))
         parts = stored_parts(folder_at(applied or discovery))
         if not (portions := list(_portions(parts, found, store, view, job, chosen))):
+            chosen_ones = selection.describe(chosen) + " that every leaves" * bool(chosen.every)
             raise StormlensError(
-                f"{folder_at(applied or discovery).root} has no system{selection.describe(chosen)}."
+                f"{folder_at(applied or discovery).root} has no system in the scenes of "
+                f"{store.path}{chosen_ones}."
             )
         systems = gather(engine, folder, "forecasting", portions, job)
+        if chosen.bbox:
+            inside = selection.contains(
+                chosen.bbox, systems["latitude"].to_numpy(), systems["longitude"].to_numpy()
+            )
+            systems = systems[inside].reset_index(drop=True)
         systems["block"] = list(map(time_text, found.split.starts(times_of(systems))))
         salience = _measure(engine, maps, systems, view) if maps else None
         ask = partial(_question, engine, store, concepts, salience, chosen)
@@ -122,6 +122,21 @@ def seca_nowcast(
             synonyms=synonyms,
         )
         return publish(engine, folder, report, questions, chosen)
+
+
+def _view(store: Store, found: Discovery, applied: PathLike | None, settings: StudyNowcast) -> View:
+    """That in which the systems were found."""
+    if not applied:
+        return discovered_view(store, Select(), found)
+    folder = folder_at(applied)
+    if (recorded := claim_of(folder)).get("concepts") != found.models.probes:
+        raise UsageError(f"{folder.root} is not an output of `concepts apply` with this discovery.")
+    for box in (Select(), settings):
+        if (view := view_for(store, box, found.network)).key == recorded["grid"]:
+            return view
+    raise UsageError(
+        f"{folder.root} is of another grid. Give the archive and the bbox that it had."
+    )
 
 
 def _concepts(source: Storage, found: Discovery) -> tuple[list[str], dict[str, str]]:

@@ -31,10 +31,10 @@ class FindObjects:
     device: Device
 
     def __call__(self, scenes: LabelledScenes) -> pd.DataFrame:
-        """predicted_label is empty where a pixel beside the object might change it."""
+        """predicted_label is empty where an unassessed pixel in or beside it might change it."""
         detected, labels, fields = self._pixels(scenes)
         unknown = (detected < 0) | (labels < 0)
-        events = ~unknown & (detected + labels > 0)
+        events = (detected > 0) | (labels > 0)
         numbered, count = ndimage.label(events, WITHIN_A_SCENE)
         places = np.unravel_index(np.flatnonzero(events), events.shape)
         number, kelvin = numbered[places] - 1, fields.pop("temperature")
@@ -80,7 +80,8 @@ class FindObjects:
         settings, whole = self.job.settings, Window.whole(scenes.shape)
         if isinstance(detector := self.job.detector, DetectByModel):
             features, _, detected = detector.whole(scenes, settings.tile_size, self.device)
-            labels = read_labels(Batch(scenes, whole, self.device), settings)
+            batch = Batch(scenes, whole, self.device)
+            labels = self.job.boxed(read_labels(batch, settings), batch)
             return detected, labels, dict(zip(FEATURES, features, strict=True))
         detected, labels = over_tiles(
             self.job.judged_pixels, scenes, settings.tile_size, self.device

@@ -18,6 +18,7 @@ from stormlens.seca import files
 from stormlens.seca.page import report_page
 from stormlens.seca.study import Question, study
 from stormlens.seca.summary import SUMMARY, Findings, Report
+from stormlens.seca.typicality import warn_of_few
 from stormlens.settings import Compute, Study
 
 
@@ -70,17 +71,24 @@ def publish(
     folder.put(content)
     folder.put({SUMMARY: report.model_dump_json(indent=1).encode() + b"\n"})
     for own in findings.values():
-        _log(own)
+        _log(own, settings)
     log.info("report%s in %s", " of synthetic data" * report.synthetic, folder.place(files.PAGE))
     named = {name.removesuffix(".csv"): table for name, table in tables.items()}
     return Analysis(report, named, Path(folder.place(files.PAGE)), set_aside)
 
 
-def _log(found: Findings) -> None:
+def _log(found: Findings, settings: Study) -> None:
     if found.untested:
-        log.warning("%s %s", found.title, found.untested)
+        log.warning("%s %s Not assessed: %d.", found.title, found.untested, found.not_assessed)
         return
     tested = f"{len(found.significant):,} of {counted(sum(found.columns.values()), 'concept')}"
     log.info("%s %s, over %s", found.title, tested, counted(found.rows, found.unit))
+    if found.rule_length and not settings.rule_length:
+        log.warning(
+            "Rules stop at %d concepts: longer ones pass max_rules, which is %d.",
+            found.rule_length,
+            settings.max_rules,
+        )
+    warn_of_few(None if settings.method == "paper" else found.blocks)
     for one in [one for one in found.significant if not one["adds_nothing"]][:5]:
         log.info("  %s: %s in %s", one["concept"], one["direction"], one["class"])

@@ -15,7 +15,7 @@ from stormlens.archive.tables import read_arrow
 from stormlens.errors import DamagedStoreError, UsageError
 from stormlens.runtime.engine import start_engine
 from stormlens.seca import files
-from stormlens.seca.expression import evaluate
+from stormlens.seca.expression import evaluate, require_quoted
 from stormlens.seca.logic import Truth, truth_of
 from stormlens.seca.study import classes_of
 from stormlens.seca.summary import Findings, Report, read_report
@@ -59,6 +59,8 @@ def seca_query(
         own = _stored(folder, f"{found.folder}numerical.parquet", [name]) if numerical else flags
         return truth_of(flags[name].to_numpy(), own[name].to_numpy())
 
+    for text in texts:
+        require_quoted(text, flags.column_names)
     truths = [evaluate(text, look_up) for text in texts]
     values = np.stack([truth.values() for truth in truths]) if numerical else None
     table = Table(texts, found.rows, packed(np.stack([truth.present for truth in truths])), values)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stormlens.errors import UsageError
+from stormlens.errors import TooManyRulesError
 from stormlens.kernels.jit import Array
 from stormlens.seca.table import AND, Classes, Table, classes_for, ones_in, strips
 from stormlens.settings import Rules, parse
@@ -29,7 +29,7 @@ def mine_rules(table: Table, classes: Classes, settings: Rules) -> pd.DataFrame:
         for itemset, in_class, in_all in _frequent(table, common, members, settings):
             counts[itemset] = in_class, in_all
             if len(counts) + len(found) > settings.max_rules + 1:
-                raise UsageError(
+                raise TooManyRulesError(
                     f"More than {settings.max_rules:,} combinations of concepts reach a support of "
                     f"{settings.support:g}. Raise max_rules or support, or lower rule_length."
                 )

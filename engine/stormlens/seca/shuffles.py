@@ -1,6 +1,6 @@
 """Labels as they might have fallen by chance: row by row, or whole blocks at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from stormlens.kernels.jit import Array
 from stormlens.seca.table import Classes
 
 FEWEST_ALIKE, ALIKE_WITHIN = 6, 1.5  # blocks in a stratum, and the ratio of their sizes
+SORTED_BELOW = 0.6  # labels that the next block changes in order, over those when it is turned
 
 
 @dataclass(frozen=True)
@@ -40,22 +41,30 @@ class BlockShuffles(RowShuffles):
     """Of each row within its block, from 0 to 1."""
     sizes: Array
     strata: Array
+    turns: bool = False
+    """Whether labels start at a random row and wrap around. That is only for blocks that are all
+    sorted alike, by class say, which no exchange would change."""
 
     @classmethod
     def of(cls, labels: Array, blocks: Array, seed: int) -> Self:
         order, sizes = np.argsort(blocks, kind="stable"), np.bincount(blocks)
         within = np.empty(len(blocks))
         within[order] = np.arange(len(blocks)) - np.repeat(sizes.cumsum() - sizes, sizes)
-        return cls(
-            labels[order], seed, blocks, (within + 0.5) / sizes[blocks], sizes, _alike(sizes)
-        )
+        own = cls(labels[order], seed, blocks, (within + 0.5) / sizes[blocks], sizes, _alike(sizes))
+        nexts = np.roll(np.arange(len(sizes)), 1)
+        aligned, *turned = ((own._taken(nexts, turn) != labels).sum() for turn in np.arange(5) / 5)
+        return replace(own, turns=bool(aligned < SORTED_BELOW * np.mean(turned)))
 
     def _one(self, random: np.random.Generator) -> Array:
         donors = np.empty_like(self.sizes)
         shuffled = np.argsort(self.strata + random.random(len(donors)) / 2)
         donors[np.argsort(self.strata, kind="stable")] = shuffled
+        return self._taken(donors, random.random(len(donors))[self.blocks] if self.turns else None)
+
+    def _taken(self, donors: Array, turn: Array | None) -> Array:
         starts, sizes = (self.sizes.cumsum() - self.sizes)[donors], self.sizes[donors]
-        rows = starts[self.blocks] + (self.places * sizes[self.blocks]).astype(np.intp)
+        places = self.places if turn is None else (self.places + turn) % 1
+        rows = starts[self.blocks] + (places * sizes[self.blocks]).astype(np.intp)
         return np.asarray(self.labels[rows])
 
 

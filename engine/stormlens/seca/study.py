@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from stormlens.errors import UsageError
+from stormlens.errors import TooManyRulesError, UsageError
 from stormlens.runtime.engine import Engine
 from stormlens.seca.files import records
 from stormlens.seca.rules import mine_rules
@@ -80,11 +81,13 @@ def study(engine: Engine, question: Question, settings: Study, folder: str) -> A
         cause = (
             f"Every {question.unit} is of one class, {sizes.index[0]}"
             if len(sizes) == 1
-            else f"There is no {question.unit} with a concept"
+            else f"No {question.unit} could be assessed"
+            if question.not_assessed
+            else f"There is no {question.unit}"
         )
         return Answer(question, Findings(**about, untested=f"{cause}."))
     classes, singles = classes_of(question.rows, settings.method), table.singles()
-    rules = mine_rules(singles, classes, settings)
+    rules, about["rule_length"] = _rules(singles, classes, settings)
     own, other = (table, table.binary())[:: 1 if is_numerical(settings) else -1]
     tests = Typicality.of(engine, own, classes, settings)
     concepts = tests.by_concept()
@@ -106,6 +109,16 @@ def study(engine: Engine, question: Question, settings: Study, folder: str) -> A
     tree = fit_tree(engine, singles, classes_of(question.rows, ""), settings)
     findings = Findings(**about, significant=records(significant), rules=len(rules), tree=tree)
     return Answer(question, findings, tables)
+
+
+def _rules(table: Table, classes: Classes, settings: Study) -> tuple[pd.DataFrame, int | None]:
+    """With their longest length. Concepts that always come together must not cost the report."""
+    if not settings.model_fields_set & {"rule_length", "max_rules"}:
+        for length in (None, 4, 3):
+            with suppress(TooManyRulesError):
+                return mine_rules(table, classes, settings), length
+            settings = settings.model_copy(update={"rule_length": (length or 5) - 1})
+    return mine_rules(table, classes, settings), settings.rule_length
 
 
 def _with_no_pairs(table: Table) -> Table:

@@ -62,6 +62,8 @@ class Findings(Frozen):
     significant: list[Record] = Field(default_factory=list)
     """Those rows of concepts.csv, by rank."""
     rules: int = 0
+    rule_length: int | None = None
+    """The most concepts in a rule, if that was set, or if longer ones were too many."""
     tree: Tree | None = None
     comparison: Comparison | None = None
 
@@ -84,6 +86,10 @@ class Inputs(Frozen):
     set_aside: int
     """Boxes, those of unmatched images included. problems.csv names each."""
     clipped: int
+    marked: int
+    """Pairs of an image and a concept that anyone marked."""
+    outvoted: int
+    """Of those, the ones that too few annotators agreed on."""
     suggestions: list[Suggestion]
     """Likely misspellings. They are never applied."""
 

@@ -13,7 +13,7 @@ from stormlens.kernels.jit import Array
 
 AND, NOT = " AND ", "NOT "
 CELLS_AT_ONCE = 1 << 22
-MOST_CLASSES = 10_000
+MOST_CLASSES, MANY = 10_000, 32
 
 
 def packed(present: Array) -> Array:
@@ -114,15 +114,20 @@ class Classes:
     names: pd.Index
     labels: Array
     blocks: Array | None = None
-    """Numbered from 0."""
+    """Numbered from 0, in the order in which they come."""
 
     @classmethod
     def of(cls, predicted: Any, blocks: Any = None) -> Self:
-        labels, names = _numbered(predicted, "predicted")
+        labels, names = _numbered(predicted, "predicted", True)
         if not 2 <= len(names) <= MOST_CLASSES:
             found = f"only {names[0]!r}" if len(names) == 1 else f"{len(names):,} classes"
             raise UsageError(f"The predictions hold {found}. It takes 2 to {MOST_CLASSES:,}.")
-        numbers = None if blocks is None else _numbered(blocks, "blocks")[0]
+        if (
+            len(names) > MANY
+            and pd.to_numeric(names.to_series(), errors="coerce").mod(1).gt(0).mean() > 0.5
+        ):
+            raise UsageError(f"The predictions hold scores such as {names[1]}. Give the classes.")
+        numbers = None if blocks is None else _numbered(blocks, "blocks", False)[0]
         return cls(names, labels.astype(np.uint8 if len(names) <= 256 else np.int32), numbers)
 
     @property
@@ -137,27 +142,36 @@ class Classes:
         return packed(self.labels == label)
 
 
-def _numbered(given: Any, what: str) -> tuple[Array, pd.Index]:
-    numbers, names = pd.factorize(given if hasattr(given, "dtype") else pd.Series(given), sort=True)
+def _numbered(given: Any, what: str, sort: bool) -> tuple[Array, pd.Index]:
+    numbers, names = pd.factorize(given, sort=sort)
     if (numbers < 0).any():
         raise UsageError(f"{what} has no value in row {numbers.argmin():,}. Drop such rows.")
     return numbers, pd.Index(np.asarray(names))
 
 
 def for_rows(table: Any, given: Any, what: str) -> Any:
-    """By position, unless the table and a Series both have their own labels."""
+    """By label where the table and a Series have their own, and else by position."""
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]
     if isinstance(given, str | Mapping) or np.ndim(given) != 1 or len(given) != len(table):
         raise UsageError(f"{what} must have one value for each of the {len(table):,} rows.")
-    if not isinstance(table, pd.DataFrame) or not isinstance(given, pd.Series):
+    if not isinstance(given, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return np.asarray(given) if hasattr(given, "dtype") else pd.Series(given)
+    if (
+        not isinstance(table, pd.DataFrame)
+        or not isinstance(given, pd.Series)
+        or table.index.equals(given.index)
+    ):
         return given
     indexes = table.index, given.index
-    if indexes[0].equals(indexes[1]) or any(isinstance(own, pd.RangeIndex) for own in indexes):
-        return given
-    if not all(own.is_unique for own in indexes) or not table.index.isin(given.index).all():
-        raise UsageError(f"The table and {what} have different row labels. Align them first.")
-    return given.loc[table.index]
+    are_same = all(own.is_unique for own in indexes) and table.index.isin(given.index).all()
+    # Labels that only count the rows may be an order to keep, or may mean nothing.
+    if are_same == any(own.equals(pd.RangeIndex(len(own))) for own in indexes):
+        raise UsageError(
+            f"The table and {what} have different row labels. Align them with .loc, or give "
+            f"{what}.to_numpy() to match by position."
+        )
+    return given.loc[table.index] if are_same else given
 
 
 def classes_for(table: Any, predicted: Any, blocks: Any = None) -> Classes:

@@ -14,14 +14,23 @@ from stormlens.seca.summary import Suggestion
 from stormlens.seca.table import strips
 
 SEPARATORS = re.compile(r"[,;|\n]")
+QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
 LONGEST_TERM = 200
 COMMONER_BY, SHORTEST_CHECKED, TWO_SLIPS_FROM, MOST_RIGHT_TERMS = 3, 4, 14, 2000
 
 
 def cleaned(term: str) -> str:
-    if len(term := " ".join(unicodedata.normalize("NFC", term).lower().split())) > LONGEST_TERM:
+    term = " ".join(unicodedata.normalize("NFKC", term).lower().split())
+    if len(term := term.rstrip(". ") or term) > LONGEST_TERM:
         raise UsageError(f"The term {term[:40]!r}... has more than {LONGEST_TERM} characters.")
     return term
+
+
+def attributes_in(text: str) -> list[str]:
+    """Also from a list, as pandas saves one."""
+    if text.startswith("[") and text.endswith("]"):
+        return ["".join(parts) for parts in QUOTED.findall(text)] or SEPARATORS.split(text[1:-1])
+    return SEPARATORS.split(text)
 
 
 def canonical(term: str, synonyms: Mapping[str, str]) -> str:

@@ -1,5 +1,6 @@
 """A shallow decision tree that imitates the model from the concepts, and how well it does."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,7 +39,9 @@ def fit_tree(engine: Engine, table: Table, classes: Classes, settings: Study) ->
         return tree.fit(present, labels, folds != fold)
 
     held_out = range(folds.max() + 1 if folds.any() else 0)
-    whole, *trees = engine.all(fitted, [FOLDS, *held_out])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        whole, *trees = engine.all(fitted, [FOLDS, *held_out])
     right = usual = 0
     for fold, tree in zip(held_out, trees, strict=True):
         own = folds == fold

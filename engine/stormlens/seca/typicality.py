@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse, special
 
+from stormlens.archive.describe import counted
 from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
 from stormlens.runtime.engine import Engine, start_engine
@@ -36,9 +37,16 @@ def typicality(
     `predicted` is each row's class. `blocks` is its day or event, where rows are not independent.
     """
     chosen = parse(Test, {"method": method, "seed": seed, **settings})
+    table = table.toarray() if sparse.issparse(table) else table
     concepts, classes = Table.of(table), classes_for(table, predicted, blocks)
+    warn_of_few(classes.block_count)
     with start_engine(chosen, has_kernels=False) as engine:
         return Typicality.of(engine, concepts, classes, chosen).by_concept()
+
+
+def warn_of_few(blocks: int | None) -> None:
+    if blocks and blocks < FEWEST_BLOCKS:
+        log.warning("With only %s, little or nothing can be significant.", counted(blocks, "block"))
 
 
 @dataclass(frozen=True)
@@ -60,10 +68,6 @@ class Typicality:
         moments = Moments.of(table, classes)
         if settings.method == "paper":
             return cls(table, classes, settings, moments, *_paper_test(moments, classes))
-        if (blocks := classes.block_count) and blocks < FEWEST_BLOCKS:
-            log.warning(
-                "There are only %d blocks, so little or nothing can be significant.", blocks
-            )
         verdicts = permutation_test(engine, table, classes, moments, settings)
         return cls(table, classes, settings, moments, moments.strengths(), verdicts)
 

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from stormlens.kernels.jit import Array
+from stormlens.readers.boxes.marks import is_box
+from stormlens.seca.ids import NOT_FOUND
 from stormlens.seca.tabulate import Concept
-from stormlens.seca.terms import SEPARATORS, canonical
+from stormlens.seca.terms import attributes_in, canonical
 
 
 def mentions_in(
@@ -19,7 +21,7 @@ def mentions_in(
     """
     labels = boxes.groupby(["element", "attributes"], observed=True, sort=False)
     described = [
-        (element, {canonical(term, synonyms) for term in SEPARATORS.split(text)} - {""})
+        (element, {canonical(term, synonyms) for term in attributes_in(text)} - {""})
         for element, text in labels.size().index.tolist()
     ]
     elements, named = {element for element, _ in described}, []
@@ -37,10 +39,21 @@ def mentions_in(
     return concepts, numbered.merge(columns, on="label")[["box", "column"]]
 
 
+def count_annotators(marks: pd.DataFrame, rows: int) -> Array:
+    """Of each row. A nameless look counts only where there is no other."""
+    seen = marks[marks["row"] != NOT_FOUND]
+    voters = seen.loc[
+        (seen["annotator"] != "") | is_box(seen), ["row", "annotator"]
+    ].drop_duplicates()
+    return np.maximum(
+        np.bincount(voters["row"], minlength=rows), np.bincount(seen["row"], minlength=rows) > 0
+    )
+
+
 def vote(
     boxes: pd.DataFrame, mentions: pd.DataFrame, annotators: Array, agreement: float
 ) -> pd.DataFrame:
-    """A row and a column for each concept that enough of a row's `annotators` have marked.
+    """A row and a column for each concept that was marked, and whether enough `annotators` agree.
 
     Where boxes have a value, the concept's is the mean over its boxes.
     """
@@ -50,4 +63,4 @@ def vote(
     if "value" in own:
         found["value"] = groups["value"].mean()
     found = found.reset_index()
-    return found[found["votes"] / annotators[found["row"]] >= agreement]
+    return found.assign(agreed=found["votes"] / annotators[found["row"]] >= agreement)

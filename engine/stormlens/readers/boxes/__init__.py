@@ -8,6 +8,7 @@ import pandas as pd
 from stormlens.archive.storage import local_path
 from stormlens.errors import UsageError
 from stormlens.readers.boxes import coco, cvat, label_studio, table
+from stormlens.readers.boxes.marks import is_box
 from stormlens.readers.sources import Sources, find_local
 from stormlens.readers.user_tables import read_text
 
@@ -16,14 +17,18 @@ KIND, LARGEST_FILE_BYTES = "a file of boxes", 1 << 30
 
 
 def read_boxes(sources: Sources | pd.DataFrame) -> pd.DataFrame:
-    """Where a file does not say who drew a box, the file stands for one person."""
+    """Where a file does not say who drew a box, the file stands for one person.
+
+    In a file that names others, an image that was only looked at needs no name.
+    """
     if isinstance(sources, pd.DataFrame):
         return table.read(sources)
     parts = []
     for number, file in enumerate(dict.fromkeys(f for _, f in find_local(sources, SUFFIXES))):
         marks = _read(local_path(file))
         who = marks["annotator"].astype(str)
-        parts.append(marks.assign(annotator=who.where(who != "", f"file {number}")))
+        is_named = (who != "") | (~is_box(marks) & bool((who != "").any()))
+        parts.append(marks.assign(annotator=who.where(is_named, f"file {number}")))
     return pd.concat(parts, ignore_index=True)
 
 

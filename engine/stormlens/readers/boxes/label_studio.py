@@ -1,13 +1,12 @@
 """Label Studio's JSON export: percent of the image, turned about the top left corner."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import pandas as pd
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, field_validator
 
 from stormlens.errors import UsageError
 from stormlens.readers.boxes import marks
@@ -16,7 +15,6 @@ from stormlens.readers.boxes.marks import Edges, Mark, Part
 KIND = "COCO JSON or Label Studio's export as JSON (not JSON-MIN)"
 ID, PICTURE, ELEMENT, ATTRIBUTES = "image_id", "image", "element", "attributes"
 LOCAL_FILES = "/data/local-files/?d="
-UPLOADED = re.compile(r"^.*/upload/\d+/[0-9a-f]{8}-")
 LABELS = AliasChoices(
     "rectanglelabels", "polygonlabels", "ellipselabels", "keypointlabels", "brushlabels", "labels"
 )
@@ -35,6 +33,11 @@ class _Value(Part):
     words: list[str | list[str]] | str = Field(
         "", validation_alias=AliasChoices("text", "choices", "taxonomy")
     )
+
+    @field_validator("x", "y", "width", "height", "rotation", mode="before")
+    @classmethod
+    def _null_has_no_size(cls, value: Any) -> Any:
+        return value or 0
 
     def terms(self) -> list[str]:
         listed = [self.words] if isinstance(self.words, str) else self.words
@@ -90,7 +93,7 @@ def _image_of(data: dict[str, Any]) -> str:
     if ID in data:
         return str(data[ID]).strip()
     url = data.get(PICTURE, next(iter(data.values())) if len(data) == 1 else "")
-    return unquote(UPLOADED.sub("", str(url).rpartition(LOCAL_FILES)[2].partition("?")[0]))
+    return unquote(str(url).rpartition(LOCAL_FILES)[2].partition("?")[0])
 
 
 def _regions(seen: Mark, results: list[_Result]) -> Iterator[Mark]:

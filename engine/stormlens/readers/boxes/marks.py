@@ -53,6 +53,10 @@ def as_table(marks: Iterable[Mark]) -> pd.DataFrame:
     return table.astype(dict.fromkeys(["width", "height", *EDGES], float))
 
 
+def is_box(marks: pd.DataFrame) -> "pd.Series[bool]":
+    return (marks[["element", "attributes", "fault"]] != "").any(axis=1) | marks["left"].notna()
+
+
 def validated(model: type[Parsed], content: Any, path: Path, kind: str) -> Parsed:
     try:
         return TypeAdapter(model).validate_python(content)
