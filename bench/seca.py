@@ -71,7 +71,7 @@ class Suite:
         )
         ours = partial(stormlens.typicality, values, labels, method="paper")
         whole = partial(stats.pearsonr, values.to_numpy(), labels.to_numpy(float)[:, None])
-        yield self.timed("point-biserial, beside one SciPy call", 930, "tests/s", None, ours, whole)
+        yield self.timed("point-biserial, beside one SciPy call", 930, "tests/s", 2, ours, whole)
 
     def default(self):
         """The peer has the easier task of the largest correlation, by BLAS."""
