@@ -13,7 +13,7 @@ from stormlens.archive.tables import table_bytes
 from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
 from stormlens.readers.user_tables import csv_bytes
-from stormlens.seca.table import Table
+from stormlens.seca.table import Table, unpacked
 
 KIND, PAGE = "seca", "index.html"
 PROBLEMS, SUGGESTIONS, ROWS = "problems.csv", "suggested_synonyms.csv", "rows.parquet"
@@ -63,7 +63,7 @@ def table_files(rows: pd.DataFrame, table: Table) -> Iterator[tuple[str, bytes]]
     if table.values is not None:
         yield "numerical.parquet", table_bytes(pa.table(list(table.values), names), False)
     if 0 < table.rows * len(names) <= MOST_CSV_CELLS:
-        yield "binary.csv", _wide_csv(rows, names, table.binary().cells())
+        yield "binary.csv", _wide_csv(rows, names, unpacked(table.bits, table.rows))
         if table.values is not None:
             yield "numerical.csv", _wide_csv(rows, names, table.values)
 

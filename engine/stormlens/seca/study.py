@@ -113,12 +113,17 @@ def study(engine: Engine, question: Question, settings: Study, folder: str) -> A
 
 def _rules(table: Table, classes: Classes, settings: Study) -> tuple[pd.DataFrame, int | None]:
     """With their longest length. Concepts that always come together must not cost the report."""
-    if not settings.model_fields_set & {"rule_length", "max_rules"}:
-        for length in (None, 4, 3):
-            with suppress(TooManyRulesError):
-                return mine_rules(table, classes, settings), length
-            settings = settings.model_copy(update={"rule_length": (length or 5) - 1})
-    return mine_rules(table, classes, settings), settings.rule_length
+    is_set = settings.model_fields_set & {"rule_length", "max_rules"}
+    *longer, last = [settings.rule_length] if is_set else [None, 4, 3, 2]
+
+    def up_to(length: int | None) -> tuple[pd.DataFrame, int | None]:
+        own = settings.model_copy(update={"rule_length": length})
+        return mine_rules(table, classes, own), length
+
+    for length in longer:
+        with suppress(TooManyRulesError):
+            return up_to(length)
+    return up_to(last)
 
 
 def _with_no_pairs(table: Table) -> Table:

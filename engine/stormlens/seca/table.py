@@ -73,10 +73,6 @@ class Table:
     def binary(self) -> Self:
         return replace(self, values=None)
 
-    def cells(self) -> Array:
-        """Over (column, row)."""
-        return unpacked(self.bits, self.rows) if self.values is None else self.values
-
     def singles(self) -> Self:
         """The binary table without its ANDs and NOTs."""
         kept = [n for n, kind in enumerate(self.kinds) if kind not in ("and", "not")]
