@@ -3,18 +3,21 @@
 import inspect
 import os
 import sys
+import threading
 import warnings
 
 os.environ.update(NUMBA_ENABLE_CUDASIM="1", DASK_CUDA_TEST_DISABLE_DEVICE_SPECIFIC="1")
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0,1")
 
 import cupy
+import numpy as np
 from numba import cuda
-from numba.cuda.simulator.kernel import FakeCUDAKernel
+from numba.cuda.simulator import kernel as simulator
+from numba.cuda.simulator.kernelapi import FakeCUDAShared
 
 from stormlens.kernels.jit import map_arrays
 
-simulated_jit, configure = cuda.jit, FakeCUDAKernel.__getitem__
+simulated_jit, configure = cuda.jit, simulator.FakeCUDAKernel.__getitem__
 
 
 def jit(**options):
@@ -43,6 +46,56 @@ def queue_launch(kernel, configuration):
     return launch
 
 
+class Block:
+    """A block's threads take turns, each up to its next barrier.
+
+    The simulator's own manager spins, and lets two threads allocate one shared array twice.
+    """
+
+    def __init__(self, function, grid, size, debug):
+        self._function, self._block_dim = function, size
+        self.block_state = np.zeros(size, bool)
+
+    def run(self, place, *arguments):
+        done, waiting = threading.Lock(), []
+        done.acquire()
+
+        def work():
+            try:
+                self._function(*arguments)
+            finally:
+                pass_on()
+
+        def pass_on():
+            (waiting.pop() if waiting else done).release()
+
+        def barrier():
+            (turn := threading.Lock()).acquire()
+            arrived.append(turn)
+            pass_on()
+            turn.acquire()
+
+        arrived, threads = [], []
+        for lane in np.ndindex(*self._block_dim):
+            threads.append(simulator.BlockThread(work, self, place, lane, False))
+            threads[-1].syncthreads = barrier
+            threads[-1].start()
+            done.acquire()
+        while arrived:  # each round in the other direction, so that a missing barrier shows
+            waiting, arrived = arrived, []
+            pass_on()
+            done.acquire()
+        for thread in threads:
+            thread.join()
+            if thread.exception:
+                raise thread.exception[0].with_traceback(thread.exception[1])
+
+
+def shared_array(memory, shape, dtype):
+    caller = sys._getframe(1)
+    return memory._allocations.setdefault((caller.f_code, caller.f_lineno), np.empty(shape, dtype))
+
+
 cuda.jit, cuda.external_stream = jit, cupy.cuda._streams.__getitem__
-FakeCUDAKernel.__getitem__ = queue_launch
-sys.setswitchinterval(1e-4)  # the simulator spins while its threads wait for the GIL
+simulator.FakeCUDAKernel.__getitem__, simulator.BlockManager = queue_launch, Block
+FakeCUDAShared.array = shared_array
