@@ -9,6 +9,7 @@ from stormlens.benchmark.results import Benchmark
 from stormlens.concepts.summary import Discovery
 from stormlens.jobs.file import job_file_model
 from stormlens.jobs.record import Record
+from stormlens.overshoot.edit_file import Changes
 from stormlens.overshoot.model import Model
 from stormlens.seca.summary import Report
 from stormlens.verify.summary import Summary
@@ -16,6 +17,7 @@ from stormlens.verify.summary import Summary
 MODELS = {
     "store": Manifest,
     "model": Model,
+    "edits": Changes,
     "summary": Summary,
     "job": job_file_model(),
     "record": Record,

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from stormlens.archive.describe import info
     from stormlens.audit import check
     from stormlens.benchmark.measure import bench
+    from stormlens.catalog.catalog import ot_catalog
+    from stormlens.catalog.climatology import ot_climatology
     from stormlens.concepts.apply import concepts_apply
     from stormlens.concepts.discover import concepts_discover
     from stormlens.concepts.similar import concepts_similar
@@ -25,7 +27,10 @@ if TYPE_CHECKING:
     from stormlens.ingest.radar import ingest_radar
     from stormlens.jobs.runner import run
     from stormlens.nowcast.train import nowcast_train
+    from stormlens.overshoot.compare import ot_compare
     from stormlens.overshoot.detect import ot_detect
+    from stormlens.overshoot.edit import ot_edit
+    from stormlens.overshoot.explain import ot_explain
     from stormlens.overshoot.features import ot_features
     from stormlens.overshoot.model import load_model
     from stormlens.overshoot.train import ot_train
@@ -39,6 +44,7 @@ if TYPE_CHECKING:
     from stormlens.seca.typicality import typicality
     from stormlens.showcase import demo
     from stormlens.verify.contingency import contingency
+    from stormlens.verify.neighbourhood import contingency_within, fractions_skill_score
     from stormlens.verify.scores import skill_scores
     from stormlens.verify.silhouette import soft_silhouette
 
@@ -52,7 +58,9 @@ _HOMES = {
     "concepts_similar": "concepts.similar",
     "concepts_survey": "concepts.survey",
     "contingency": "verify.contingency",
+    "contingency_within": "verify.neighbourhood",
     "demo": "showcase",
+    "fractions_skill_score": "verify.neighbourhood",
     "info": "archive.describe",
     "ingest_abi": "ingest.abi",
     "ingest_mrms": "ingest.mrms",
@@ -60,7 +68,12 @@ _HOMES = {
     "load_model": "overshoot.model",
     "nowcast_train": "nowcast.train",
     "open": "archive.dataset",
+    "ot_catalog": "catalog.catalog",
+    "ot_climatology": "catalog.climatology",
+    "ot_compare": "overshoot.compare",
     "ot_detect": "overshoot.detect",
+    "ot_edit": "overshoot.edit",
+    "ot_explain": "overshoot.explain",
     "ot_features": "overshoot.features",
     "ot_train": "overshoot.train",
     "ot_verify": "overshoot.verify",
@@ -92,7 +105,9 @@ __all__ = [
     "concepts_similar",
     "concepts_survey",
     "contingency",
+    "contingency_within",
     "demo",
+    "fractions_skill_score",
     "info",
     "ingest_abi",
     "ingest_mrms",
@@ -100,7 +115,12 @@ __all__ = [
     "load_model",
     "nowcast_train",
     "open",
+    "ot_catalog",
+    "ot_climatology",
+    "ot_compare",
     "ot_detect",
+    "ot_edit",
+    "ot_explain",
     "ot_features",
     "ot_train",
     "ot_verify",

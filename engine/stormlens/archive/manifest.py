@@ -22,6 +22,9 @@ LayerName = (
         "features",
         "detections",
         "probability",
+        "parts",
+        "tropopause",
+        "extended",
         "segments",
         "rain",
     ]

@@ -230,9 +230,46 @@ RAIN = Layer(
         _tally("wet_pixels", "pixels of at least 0.1 mm/h"),
     ),
 )
+PARTS = Layer(
+    "parts",
+    512,
+    (
+        Variable(
+            "decided_by",
+            "int8",
+            MISSING_FLAG,
+            {
+                "long_name": "the part of the model that decided",
+                "flag_values": [0, 1],
+                "flag_meanings": "day_part infrared_only_night_part",
+            },
+            shuffle="noshuffle",
+        ),
+    ),
+    (_tally("night_part_pixels", "pixels that the night part decided"),),
+)
+EXTENDED = Layer(
+    "extended",
+    1024,
+    (
+        _feature("anvil_minus_pixel", "cold cloud four pixels away, minus the pixel", "K"),
+        *(
+            _feature(f"infrared_{name}_{side}", f"{meaning} in {side}x{side} pixels", "K")
+            for name, meaning in (
+                ("texture", "standard deviation of channel 13"),
+                ("contrast", "root mean square difference of channel 13 between neighbours"),
+            )
+            for side in (3, 9)
+        ),
+    ),
+)
+TROPOPAUSE = Layer("tropopause", 2048, (), (SOURCE_HASH,))
 LAYERS = {
     layer.name: layer
-    for layer in (VISIBLE, INFRARED, CONVECTION, FEATURES, DETECTIONS, PROBABILITY, SEGMENTS, RAIN)
+    for layer in (
+        *(VISIBLE, INFRARED, CONVECTION, FEATURES, EXTENDED),
+        *(DETECTIONS, PROBABILITY, PARTS, TROPOPAUSE, SEGMENTS, RAIN),
+    )
 }
 
 
@@ -291,6 +328,10 @@ def radar_rows(times_ms: Array) -> Array:
 def positions(rows: Array) -> Array:
     """Where each scene lies, over (scene, 3)."""
     return np.stack([rows[column.name] for column in POSITION], axis=-1)
+
+
+def unassessed_pixels(rows: Array) -> Array:
+    return np.asarray(sum(rows[column.name].astype(np.int64) for column in NOT_ASSESSED))
 
 
 def same_place(rows: Array, others: Array) -> Array:

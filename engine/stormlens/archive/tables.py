@@ -1,6 +1,6 @@
 """The Parquet files that stormlens keeps for itself and for its users."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -39,3 +39,20 @@ def read_arrow(storage: Storage, key: str, columns: list[str] | None = None) -> 
 def read_table(storage: Storage, key: str) -> "pd.DataFrame | None":
     table = read_arrow(storage, key)
     return None if table is None else table.to_pandas(use_threads=False)
+
+
+def save_keyed(storage: Storage, file: str, columns: dict[str, Any], key: str) -> None:
+    """`key` changes with all that decides the table."""
+    content = pa.table(columns).replace_schema_metadata({"stormlens": key})
+    storage.put({file: table_bytes(content, ["time"])})
+
+
+def read_keyed(
+    storage: Storage, file: str, columns: list[str] | None = None
+) -> "tuple[pd.DataFrame, str] | None":
+    """A table and its key; None if it is lost or damaged."""
+    found = read_arrow(storage, file, columns)
+    if found is None or b"stormlens" not in (found.schema.metadata or {}):
+        return None
+    key = found.schema.metadata[b"stormlens"].decode(errors="replace")
+    return found.to_pandas(use_threads=False), key

@@ -14,9 +14,9 @@ from stormlens.ingest.abi import ingest_abi
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.count import CountScenes, count_slab
 from stormlens.overshoot.detect import ot_detect
-from stormlens.overshoot.detectors import choose_method
 from stormlens.overshoot.features import ot_features
 from stormlens.overshoot.labels import with_labels
+from stormlens.overshoot.method import choose_method
 from stormlens.overshoot.model import Model
 from stormlens.runtime.batches import Batch, Reduction, reduce
 from stormlens.runtime.engine import start_engine

@@ -8,6 +8,8 @@ import click
 from stormlens.cli.flags import Command
 from stormlens.errors import DONE, SOME_SET_ASIDE
 
+sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+
 
 def output(metavar: str, text: str) -> Callable[[Command], Command]:
     return click.option("-o", "--output", required=True, metavar=metavar, help=text)

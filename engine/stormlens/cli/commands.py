@@ -6,13 +6,11 @@ import click
 
 import stormlens
 from stormlens import settings
-from stormlens.cli.calling import call, output
+from stormlens.cli.calling import call, output, sources
 from stormlens.cli.concepts import concepts, nowcast
 from stormlens.cli.flags import flags_of
 from stormlens.cli.seca import seca
-
-sources = click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-model = click.option("--model", metavar="MODEL.json", help="Default: infrared-window texture.")
+from stormlens.cli.tops import ot
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -29,6 +27,7 @@ def root() -> None:
 
 root.add_command(concepts)
 root.add_command(nowcast)
+root.add_command(ot)
 root.add_command(seca)
 
 
@@ -160,70 +159,3 @@ def radar(**arguments: Any) -> int:
     Example: stormlens ingest radar composites/ -o radar.zarr
     """
     return call(stormlens.ingest_radar, arguments)
-
-
-@root.group()
-def ot() -> None:
-    """Overshooting tops: features, train, detect, verify."""
-
-
-@ot.command()
-@sources
-@output("STORE", "The features store to make, or to add to.")
-@flags_of(settings.Write)
-def features(**arguments: Any) -> int:
-    """Compute brightness, cool_contrast and temperature.
-
-    SOURCE is one archive, or NOAA's files.
-
-    Example: stormlens ot features archive.zarr -o features.zarr
-    """
-    return call(stormlens.ot_features, arguments)
-
-
-@ot.command()
-@click.argument("archive")
-@output("MODEL.json", "The model file to write.")
-@flags_of(settings.Train)
-def train(**arguments: Any) -> int:
-    """Fit an Explainable Boosting Machine on a labelled archive.
-
-    Example: stormlens ot train archive.zarr -o model.json
-    """
-    return call(stormlens.ot_train, arguments)
-
-
-@ot.command()
-@sources
-@output("STORE", "The detections store to make, or to add to.")
-@model
-@flags_of(settings.Detect)
-def detect(**arguments: Any) -> int:
-    """Detect overshooting tops, with a model or without one.
-
-    SOURCE is one archive, or NOAA's files.
-
-    Example: stormlens ot detect downloads/ -o tops.zarr
-    """
-    return call(stormlens.ot_detect, arguments)
-
-
-@ot.command()
-@click.argument("store")
-@output("DIR", "The folder for index.html, summary.json and the tables.")
-@click.option(
-    "--labels",
-    metavar="ARCHIVE",
-    help="Default: the store's own labels, or those of the archive that it was made from.",
-)
-@model
-@flags_of(settings.Verify)
-def verify(**arguments: Any) -> int:
-    """Score detections against radar, and write a report.
-
-    STORE holds detections. Or it is a labelled archive, in which tops are
-    detected and counted, and no pixel is written.
-
-    Example: stormlens ot verify tops.zarr --labels archive.zarr -o report
-    """
-    return call(stormlens.ot_verify, arguments)

@@ -50,6 +50,18 @@ METAVARS = {
     "question": "NAME",
     "variables": "NAME,...",
     "heavy": "MM_H",
+    "feature_set": "paper|extended",
+    "fitter": "newton|interpret",
+    "part": "both|day|night",
+    "tropopause": "K|FILE",
+    "tropopause_variable": "NAME",
+    "windows": "N,...",
+    "tolerances": "KM,...",
+    "pixel": "ROW,COLUMN",
+    "resolution": "DEG",
+    "surface_temperature": "K",
+    "within_km": "KM",
+    **dict.fromkeys(("slot", "max_gap", "within_minutes"), "MINUTES"),
     **dict.fromkeys(("mean", "std"), "N,..."),
 }
 

@@ -13,7 +13,7 @@ from stormlens.archive.storage import PathLike, Storage
 from stormlens.archive.store import open_store
 from stormlens.concepts import names
 from stormlens.concepts.extract import Extraction, extract
-from stormlens.concepts.parts import SCENES, Part, part_names, times_of
+from stormlens.concepts.parts import SCENES, Part, times_of
 from stormlens.concepts.scoring import Scoring, score_parts
 from stormlens.concepts.subject import discovered_network, view_for
 from stormlens.concepts.summary import read_summary
@@ -22,6 +22,7 @@ from stormlens.kernels.jit import Array
 from stormlens.nowcast.compute import torch_threads
 from stormlens.nowcast.sequences import find_sequences, lack_of_sequences
 from stormlens.runtime.engine import start_engine
+from stormlens.runtime.gathering import part_names
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import select_stored
 from stormlens.settings import Apply, parse

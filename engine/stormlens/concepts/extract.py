@@ -10,7 +10,7 @@ import pyarrow as pa
 from stormlens.archive.schema import time_text
 from stormlens.archive.storage import Storage
 from stormlens.archive.window import Shape, Window
-from stormlens.concepts.parts import SCENES, SEGMENTS, Part, part_names
+from stormlens.concepts.parts import SCENES, SEGMENTS, Part
 from stormlens.concepts.stages import key_of
 from stormlens.concepts.systems import Systems, describe, find_systems, measure_rain
 from stormlens.kernels.jit import Array
@@ -18,6 +18,7 @@ from stormlens.kernels.radar import PATCHES, PROFILE, pool
 from stormlens.nowcast.network import Network, Tiled
 from stormlens.nowcast.sequences import Sequences
 from stormlens.runtime.engine import Engine, stop_if_unwanted
+from stormlens.runtime.gathering import part_names
 from stormlens.runtime.progress import progress
 from stormlens.settings import Segmenting
 

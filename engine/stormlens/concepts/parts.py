@@ -10,30 +10,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from stormlens.archive import codec, metadata
 from stormlens.archive.schema import Column
 from stormlens.archive.storage import Storage
-from stormlens.archive.tables import read_arrow, table_bytes
-from stormlens.archive.window import Shape
+from stormlens.archive.tables import read_keyed, save_keyed
 from stormlens.errors import DamagedStoreError
 from stormlens.kernels.jit import Array
-from stormlens.readers.noaa_folders import HOUR_MS
 
 SCENES, SEGMENTS, CONCEPTS = "scenes.parquet", "segments.parquet", "concepts.parquet"
 VECTORS = "vectors.zarr"
 TABLE_OF = {"z": SEGMENTS, "soft": CONCEPTS}
 CHUNK_BYTES = 1 << 21
-HOURS_UP_TO_PIXELS = {24: 256**2, 3: 1536**2}
 GROUP = metadata.to_bytes({"zarr_format": 3, "node_type": "group", "attributes": {}})
-
-
-def part_names(times_ms: Array, shape: Shape) -> Array:
-    """By the hour at which each time's part begins."""
-    hours = next((h for h, most in HOURS_UP_TO_PIXELS.items() if shape[0] * shape[1] <= most), 1)
-    starts = (times_ms // (hours * HOUR_MS) * hours).astype("datetime64[h]")
-    return np.asarray(starts.astype("U13"))
 
 
 def times_of(table: pd.DataFrame) -> Array:
@@ -51,11 +40,7 @@ class Part:
 
     def find(self, table: str, columns: list[str] | None = None) -> tuple[pd.DataFrame, str] | None:
         """A table and its key; None if it is lost or damaged."""
-        found = read_arrow(self.storage, self.file(table), columns)
-        if found is None or b"stormlens" not in (found.schema.metadata or {}):
-            return None
-        key = found.schema.metadata[b"stormlens"].decode(errors="replace")
-        return found.to_pandas(use_threads=False), key
+        return read_keyed(self.storage, self.file(table), columns)
 
     def table(self, table: str, columns: list[str] | None = None) -> pd.DataFrame:
         if found := self.find(table, columns):
@@ -63,8 +48,7 @@ class Part:
         raise _damaged(f"{self.storage.place(self.file(table))} is lost or damaged")
 
     def save_table(self, table: str, columns: dict[str, Any], key: str) -> None:
-        content = pa.table(columns).replace_schema_metadata({"stormlens": key})
-        self.storage.put({self.file(table): table_bytes(content, ["time"])})
+        save_keyed(self.storage, self.file(table), columns, key)
 
     def kept(self, space: str, width: int, key: str) -> pd.DataFrame | None:
         """The table beside a space's vectors, if both are intact and have this key."""

@@ -34,8 +34,10 @@ def newest(step: steps.Step) -> Newest:
             labels = label_store(store, step.labels)
         case steps.Train():
             store = labels = open_store(step.archive)
-        case steps.Check():
+        case steps.Check() | steps.OfDetections():
             store, labels = open_store(step.store), None
+        case steps.Compare(labels=str(archive)) | steps.Edit(archive=str(archive)):
+            store = labels = open_store(archive)
         case steps.RadarStep():
             store, labels = open_store(step.archive), None
         case steps.SecaSaliency() if is_store(step.sources[0]):
@@ -46,14 +48,16 @@ def newest(step: steps.Step) -> Newest:
             store, labels = archive_of(folder_at(step.discovery), step.archive), None
         case _:
             return Newest({}, {})
-    by_day = isinstance(step, steps.Features) or (isinstance(step, steps.Detect) and step.model)
+    by_day = isinstance(step, steps.Features) or (
+        isinstance(step, steps.Detect) and step.model and step.part != "night"
+    )
     scenes = _newest(store, step, _has_visible if by_day else lambda rows: rows["layers"] != 0)
     labelled = _newest(labels, step, CONVECTION.within) if labels else None
     return Newest(scenes, {} if labelled is None else {name: labelled.get(name) for name in scenes})
 
 
 def _has_visible(rows: Array) -> Array:
-    """Without channel 2, a model assesses nothing."""
+    """Without channel 2, a model assesses nothing by day."""
     return np.asarray(rows["visible_issued"] != NO_TIME)
 
 

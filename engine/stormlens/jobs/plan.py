@@ -92,8 +92,16 @@ class _Planner:
                 parts = self._writing(step, planned)
                 planned.new = sum(int(part.new.sum()) for part in parts)
                 self.coming.setdefault(storage_at(step.output).identity, []).extend(parts)
-            case steps.Train() | steps.Judging() | steps.Check() | steps.RadarStep():
+            case (
+                steps.Train()
+                | steps.Judging()
+                | steps.Check()
+                | steps.RadarStep()
+                | steps.OfDetections()
+            ):
                 parts = self._held(given[step.arguments[0]], step)
+            case steps.Compare(labels=str(archive)) | steps.Edit(archive=str(archive)):
+                parts = self._held(archive, step)
             case steps.SecaSaliency() if self._is_archive(step.sources[0]):
                 parts = self._held(step.sources[0], step)
             case _:
@@ -187,8 +195,8 @@ def _lack_labels(store: Store, part: _Part) -> Array:
 
 
 def _bands(step: steps.Step) -> list[str]:
-    by_texture = isinstance(step, steps.Detect) and not step.model
-    return [INFRARED.name] if by_texture else [INFRARED.name, VISIBLE.name]
+    infrared_only = isinstance(step, steps.Detect) and (not step.model or step.part == "night")
+    return [INFRARED.name] if infrared_only else [INFRARED.name, VISIBLE.name]
 
 
 def _is_later(offered: Array, target: Store, part: _Part, step: steps.Step) -> Array:

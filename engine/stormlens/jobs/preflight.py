@@ -15,7 +15,7 @@ from stormlens.errors import NoFilesError, StormlensError, UsageError
 from stormlens.extras import NO_TORCH, has_torch, require_captum
 from stormlens.jobs import steps
 from stormlens.jobs.file import Job, JobStep
-from stormlens.settings import OfVariable
+from stormlens.settings import INFRARED_WINDOW, OfVariable
 
 MADE_BY: dict[type, Kind] = {
     steps.IngestAbi: "archive",
@@ -32,7 +32,6 @@ CONCEPT_OUTPUTS: dict[type, str] = {
     steps.Similar: "file",
     steps.Survey: "survey",
 }
-OF_THE_DETECTOR = {"threshold", "max_zenith"}
 
 
 @contextmanager
@@ -59,14 +58,16 @@ class Preflight:
         if not isinstance(step, steps.Features | steps.Detect) or not is_store(step.output):
             return
         from stormlens.overshoot.derive import recorded_with_box
-        from stormlens.overshoot.detectors import choose_method
+        from stormlens.overshoot.features import recorded_features
+        from stormlens.overshoot.method import choose_method
 
-        stored = open_store(step.output).manifest
-        recorded = stored.settings
-        if isinstance(step, steps.Detect):
-            if step.model and not Path(step.model).exists():
-                return
+        if isinstance(step, steps.Features):
+            recorded = recorded_features(step)
+        elif step.model and not Path(step.model).exists():
+            return
+        else:
             recorded = choose_method(step.model, step).recorded
+        stored = open_store(step.output).manifest
         wanted = stored.model_copy(update={"settings": recorded_with_box(recorded, step.bbox)})
         require_same(step.output, stored, wanted)
         if isinstance(step, steps.Detect) and step.model:
@@ -74,21 +75,21 @@ class Preflight:
 
     def _keep_model(self, model: str, detections: str) -> None:
         """One late scene would else give a new model, which those detections must refuse."""
-        from stormlens.overshoot.train import has_settings
-
         for number, entry in enumerate(self.steps):
             step = entry.step
             if (
-                isinstance(step, steps.Train)
+                isinstance(step, steps.Train | steps.Edit)
                 and Path(step.output).resolve() == Path(model).resolve()
             ):
-                if not has_settings(model, step):
+                if not _has_made(step, model):
                     raise UsageError(
                         f"{detections} was made with {model}, which {entry.title} would replace "
                         "with other settings. Choose other outputs."
                     )
                 excuse = f"{model} is kept, as {detections} was made with it."
                 self.steps[number] = entry._replace(excuse=excuse)
+                if isinstance(step, steps.Edit) and Path(step.model).exists():
+                    self._keep_model(step.model, detections)
 
     def _checked(self, entry: JobStep) -> steps.Step:
         step = entry.step
@@ -116,6 +117,16 @@ class Preflight:
                 self._make(str(local_path(step.output)), "model")
             case steps.Judging():
                 return self._checked_report(step, entry.inherited)
+            case steps.Edit():
+                self._check_edit(step)
+            case steps.Explain():
+                self._require_sources(step.sources or [], True)
+                self._make_folder(step.output, "explanation")
+            case steps.Compare():
+                self._require_inputs(step)
+                self._make_folder(step.output, "comparison")
+            case steps.OfDetections():
+                self._check_catalog_step(step)
             case steps.Check() | steps.Info():
                 self._require_store(step.store)
             case steps.Bench():
@@ -136,6 +147,28 @@ class Preflight:
                 self._make(f"{step.folder}/archive.zarr", "archive")
                 self._make(f"{step.folder}/detections.zarr", "detections")
         return step
+
+    def _check_edit(self, step: steps.Edit) -> None:
+        from stormlens.overshoot.edit import require_new_place
+        from stormlens.overshoot.edit_file import read_edits
+
+        read_edits(step.edits)
+        require_new_place(step.model, step.output)
+        if step.archive:
+            self._require_store(step.archive, "archive")
+        self._make(str(local_path(step.output)), "model")
+
+    def _check_catalog_step(self, step: steps.OfDetections) -> None:
+        self._require_store(step.store, "detections")
+        self._require_inputs(step)
+        if isinstance(step, steps.Catalog):
+            from stormlens.catalog.files import kept_beside, require_writable
+
+            require_writable(path := local_path(step.output), bool(step.reports))
+            self._make(str(path), "file")
+            self.outputs.append(kept_beside(path))
+        else:
+            self._make_folder(step.output, "climatology")
 
     def _check_concept_step(self, step: steps.RadarStep | steps.Similar | steps.Survey) -> None:
         if not has_torch():
@@ -184,6 +217,8 @@ class Preflight:
         for name, given in step.places().items():
             if name not in ("output", "expressions"):
                 for place in given if isinstance(given, list) else [given]:
+                    if place == INFRARED_WINDOW:
+                        continue
                     if not may_be_store(place) or storage_at(place).identity not in self._made:
                         _require_existing(place)
 
@@ -193,6 +228,7 @@ class Preflight:
         self.outputs.append(folder_at(place))
 
     def _checked_report(self, step: steps.Judging, inherited: frozenset[str]) -> steps.Judging:
+        from stormlens.overshoot.method import OF_THE_DETECTOR, require_fitting
         from stormlens.overshoot.trial import refuse_detector_settings
         from stormlens.overshoot.verify import require_replaceable
 
@@ -200,8 +236,8 @@ class Preflight:
             given = step.model_fields_set - (inherited & OF_THE_DETECTOR)
             step = step.model_construct(**{name: getattr(step, name) for name in given})
             refuse_detector_settings(step.store, step.model, step)
-        elif step.threshold and not step.model:
-            raise _threshold_without_model()
+        else:
+            require_fitting(step.model, step)
         if step.labels:
             self._require_store(step.labels, "archive", "detections")
         if isinstance(step, steps.SecaTops):
@@ -213,13 +249,17 @@ class Preflight:
         return step
 
     def _require_model(self, step: steps.Step) -> None:
-        if model := getattr(step, "model", None):
+        for model in filter(None, (getattr(step, name, None) for name in ("model", "paper"))):
             from stormlens.overshoot.model import load_model
 
             if self._made.get(storage_at(model).identity) != "model":
                 load_model(model)
-        elif isinstance(step, steps.Detect) and step.threshold:
-            raise _threshold_without_model()
+        if isinstance(step, steps.Detect):
+            from stormlens.overshoot.method import require_fitting
+
+            require_fitting(step.model, step)
+        if isinstance(tropopause := getattr(step, "tropopause", None), str):
+            _require_existing(tropopause)
 
     def _require_sources(self, sources: list[str], may_be_archive: bool) -> None:
         for source in sources:
@@ -271,7 +311,12 @@ def _require_workable(step: steps.FieldStep, source_exists: bool) -> None:
         stored.Source(step.store, step)
 
 
-def _threshold_without_model() -> UsageError:
-    from stormlens.overshoot.detectors import NO_THRESHOLD
+def _has_made(step: steps.Train | steps.Edit, model: str) -> bool:
+    from stormlens.overshoot.edit_file import read_edits, recorded
+    from stormlens.overshoot.model import load_model
+    from stormlens.overshoot.train import has_settings
 
-    return UsageError(NO_THRESHOLD)
+    if isinstance(step, steps.Train):
+        return has_settings(model, step)
+    last = [(own.edits, bool(own.threshold_days)) for own in load_model(model).revisions[-1:]]
+    return last == [(recorded(read_edits(step.edits)[1]), bool(step.archive))]

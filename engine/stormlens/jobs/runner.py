@@ -87,6 +87,10 @@ def _note_result(step: steps.Step, result: Any, record: StepRecord) -> None:
             record.scenes, record.pixels = result.counted, result.counted_pixels
             record.unchanged = len(result.tables["by_scene"]) - result.counted
             record.counts = {name: getattr(result.summary, name) for name in COUNTS}
+        case steps.OfDetections():
+            record.scenes, record.unchanged = result.read, result.scenes - result.read
+            if isinstance(step, steps.Catalog):
+                record.counts = {"tops": len(result.tops), "tracks": result.tops["track"].nunique()}
         case steps.Check():
             record.scenes, record.pixels = result.scenes, result.pixels
         case steps.Apply():
@@ -106,7 +110,14 @@ def _note_result(step: steps.Step, result: Any, record: StepRecord) -> None:
         case steps.SecaQuery():
             for line in result.to_string().splitlines():
                 log.info("%s", line)
-        case steps.Info() | steps.Bench() | steps.Similar() | steps.Survey():
+        case (
+            steps.Info()
+            | steps.Bench()
+            | steps.Similar()
+            | steps.Survey()
+            | steps.Edit()
+            | steps.Compare()
+        ):
             for line in str(result).splitlines():
                 log.info("%s", line)
 

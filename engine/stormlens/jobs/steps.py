@@ -39,6 +39,10 @@ def _source_beside_the_job(place: str, info: ValidationInfo) -> str:
     return path
 
 
+def _contender(given: str, info: ValidationInfo) -> str:
+    return given if given == settings.INFRARED_WINDOW else _beside_the_job(given, info)
+
+
 Place = Annotated[str, AfterValidator(_beside_the_job)]
 _Source = Annotated[str, AfterValidator(_source_beside_the_job)]
 Sources = Annotated[
@@ -60,6 +64,11 @@ class Step(Frozen):
     @classmethod
     def _file_beside_the_job(cls, given: str | None, info: ValidationInfo) -> str | None:
         return _beside_the_job(given, info) if given and ":" not in given else given
+
+    @field_validator("tropopause", check_fields=False)
+    @classmethod
+    def _files_beside_the_job(cls, given: float | str | None, info: ValidationInfo) -> Any:
+        return _source_beside_the_job(given, info) if isinstance(given, str) else given
 
     @field_validator("network", check_fields=False)
     @classmethod
@@ -150,7 +159,7 @@ class IngestRadar(FileStep, settings.IngestRadar):
     command: Literal["ingest radar"]
 
 
-class Features(FileStep, settings.Write):
+class Features(FileStep, settings.Features):
     command: Literal["ot features"]
 
 
@@ -167,7 +176,7 @@ class Train(SceneStep, settings.Train):
     arguments = ("archive", "output")
 
 
-class Judging(SceneStep, settings.Verify):
+class Judging(SceneStep, settings.Judge):
     store: Place
     output: Place
     labels: Place | None = None
@@ -175,8 +184,50 @@ class Judging(SceneStep, settings.Verify):
     arguments = ("store", "output", "labels", "model")
 
 
-class Verify(Judging):
+class Verify(Judging, settings.Verify):
     command: Literal["ot verify"]
+
+
+class Compare(SceneStep, settings.Compare):
+    command: Literal["ot compare"]
+    contenders: list[Annotated[str, AfterValidator(_contender)]] = Field(min_length=1)
+    output: Place
+    labels: Place | None = None
+    paper: Place | None = None
+    arguments = ("contenders", "output", "labels", "paper")
+
+
+class Edit(SceneStep, settings.Edit):
+    command: Literal["ot edit"]
+    model: Place
+    edits: Place
+    output: Place
+    archive: Place | None = None
+    arguments = ("model", "edits", "output", "archive")
+
+
+class Explain(SceneStep, settings.Explain):
+    command: Literal["ot explain"]
+    model: Place
+    sources: Sources | None = None
+    output: Place
+    arguments = ("model", "sources", "output")
+
+
+class OfDetections(SceneStep):
+    store: Place
+    output: Place
+
+
+class Catalog(OfDetections, settings.Catalog):
+    command: Literal["ot catalog"]
+    reports: Place | None = None
+    arguments = ("store", "output", "reports")
+
+
+class Climatology(OfDetections, settings.Climatology):
+    command: Literal["ot climatology"]
+    arguments = ("store", "output")
 
 
 class Check(SceneStep, settings.Check):
@@ -297,6 +348,11 @@ AnyStep = (
     | Detect
     | Train
     | Verify
+    | Compare
+    | Edit
+    | Explain
+    | Catalog
+    | Climatology
     | Check
     | Info
     | Demo
@@ -323,7 +379,7 @@ SHARED = {
     for step in STEPS.values()
     for name, field in step.model_fields.items()
     if name not in ("command", *step.arguments)
-}
+} | {"part": Detect.model_fields["part"]}  # in its widest form
 
 
 class Header(Frozen):

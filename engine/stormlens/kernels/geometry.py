@@ -73,43 +73,76 @@ def surface_point(
     return ONE - distance * inward, distance * sin_x, distance * north
 
 
+@scalar
+def _degrees(sight: tuple[float, ...], longitude: float, height_m: float) -> tuple[float, float]:
+    radius2, ratio2 = ellipsoid(height_m)
+    out, east, north = surface_point(sight[0], sight[1], sight[2], sight[3], radius2, ratio2)
+    degrees = longitude + math.degrees(math.atan(east / out))
+    return (
+        math.degrees(math.atan(ratio2 * north / math.sqrt(out * out + east * east))),
+        degrees - 360 * np.floor((degrees + 180) / 360),
+    )
+
+
 @kernel
 def latitude_longitude(
     x_rad: Array, y_rad: Array, projection_longitude: float, height_m: float
 ) -> tuple[Array, Array]:
     """Degrees north and east, over (y, x), of the ground under what is seen at `height_m`."""
-    radius2, ratio2 = ellipsoid(height_m)
     sin_x, cos_x = np.sin(x_rad), np.cos(x_rad)
     latitude = np.empty((y_rad.size, x_rad.size))
     longitude = np.empty_like(latitude)
     for row in range(y_rad.size):
         sin_y, cos_y = math.sin(y_rad[row]), math.cos(y_rad[row])
         for column in range(x_rad.size):
-            out, east, north = surface_point(
-                sin_x[column], cos_x[column], sin_y, cos_y, radius2, ratio2
+            sight = sin_x[column], cos_x[column], sin_y, cos_y
+            latitude[row, column], longitude[row, column] = _degrees(
+                sight, projection_longitude, height_m
             )
-            across = math.sqrt(out * out + east * east)
-            latitude[row, column] = math.degrees(math.atan(ratio2 * north / across))
-            degrees = projection_longitude + math.degrees(math.atan(east / out))
-            longitude[row, column] = degrees - 360 * np.floor((degrees + 180) / 360)
     return latitude, longitude
 
 
 @kernel
-def ground_points(x_rad: Array, y_rad: Array, projection_longitude: float) -> Array:
-    """Latitude, longitude and the square km of a 2 km pixel, over (3, point)."""
-    found, (radius2, ratio2) = np.empty((3, len(x_rad))), ellipsoid(0.0)
+def degrees_under(
+    x_rad: Array, y_rad: Array, projection_longitude: Array, height_m: Array
+) -> tuple[Array, Array]:
+    """As `latitude_longitude`, for points that each have their own satellite and height."""
+    latitude, longitude = np.empty(len(x_rad)), np.empty(len(x_rad))
+    for n in range(len(x_rad)):
+        sight = math.sin(x_rad[n]), math.cos(x_rad[n]), math.sin(y_rad[n]), math.cos(y_rad[n])
+        latitude[n], longitude[n] = _degrees(sight, projection_longitude[n], height_m[n])
+    return latitude, longitude
+
+
+def pixel_of(
+    latitude: Real, longitude: Real, place: tuple[Real, ...], height_m: float = 0.0
+) -> tuple[Array, Array]:
+    """The row and column at which a point is seen, in floats; NaN on the far side of the Earth.
+
+    `place` is the scene's x_origin, y_origin and projection longitude.
+    """
+    x_origin, y_origin, projection_longitude = place
+    radius2, ratio2 = ellipsoid(height_m)
+    north, east = np.radians(latitude), np.radians(longitude - projection_longitude)
+    across = np.sqrt(radius2 / (1 + np.tan(north) ** 2 / ratio2))
+    inward, aside, up = 1 - across * np.cos(east), across * np.sin(east), across * np.tan(north)
+    inward = np.where(1 - inward > radius2, inward, np.nan)
+    x, y = np.arctan2(aside, np.hypot(inward, up / ratio2)), np.arctan2(up / ratio2, inward)
+    return np.rint((y_origin - y) / PIXEL_RAD), np.rint((x - x_origin) / PIXEL_RAD)
+
+
+@kernel
+def pixel_areas(x_rad: Array, y_rad: Array) -> Array:
+    """The square km of the 2 km pixel at each point."""
+    found, (radius2, ratio2) = np.empty(len(x_rad)), ellipsoid(0.0)
     corners = np.empty((3, 3))
     for point in range(len(x_rad)):
-        own = slice(point, point + 1)
-        latitude, longitude = latitude_longitude(x_rad[own], y_rad[own], projection_longitude, 0.0)
         for corner, (right, down) in enumerate(((-0.5, -0.5), (0.5, -0.5), (-0.5, 0.5))):
             x, y = x_rad[point] + right * PIXEL_RAD, y_rad[point] - down * PIXEL_RAD
             sight = math.sin(x), math.cos(x), math.sin(y), math.cos(y)
             corners[corner] = surface_point(*sight, radius2, ratio2)
         normal = np.cross(corners[1] - corners[0], corners[2] - corners[0])
-        km2 = math.sqrt((normal * normal).sum()) * (ORBIT_RADIUS_M / 1000) ** 2
-        found[:, point] = latitude[0, 0], longitude[0, 0], km2
+        found[point] = math.sqrt((normal * normal).sum()) * (ORBIT_RADIUS_M / 1000) ** 2
     return found
 
 

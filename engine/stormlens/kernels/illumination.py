@@ -149,6 +149,12 @@ def sun_may_reach(light: Lighting, step: int, step_pixels: float) -> Array:
     return lit
 
 
+def sun_may_be_low(light: Lighting, step: int, step_pixels: float) -> Array:
+    """False for the scenes in which it is surely high enough everywhere."""
+    opposite = light._replace(sun=-light.sun, min_sun_cosine=-light.min_sun_cosine)
+    return sun_may_reach(opposite, step, step_pixels)
+
+
 @kernel
 def zenith_angles(x_rad: Array, y_rad: Array, time_ms: Array, projection_longitude: Array) -> Array:
     """Of the sun and of the satellite in degrees, over (2, point)."""

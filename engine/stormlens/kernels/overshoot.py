@@ -9,7 +9,7 @@ from stormlens.kernels.calibration import KelvinTables, temperature
 from stormlens.kernels.features import paper_features
 from stormlens.kernels.geometry import Sines
 from stormlens.kernels.illumination import LIMB, OUTSIDE_BOX, Lighting, illuminate
-from stormlens.kernels.infrared_window import detect_tops
+from stormlens.kernels.infrared_window import Limits, detect_tops
 from stormlens.kernels.jit import Array, also_on_gpu
 from stormlens.kernels.tally import NOT_KNOWN, tally
 
@@ -45,6 +45,7 @@ class Detections(NamedTuple):
     tally: Array
     detected: Array
     probability_steps: Array | None = None
+    decided_by: Array | None = None
 
 
 @also_on_gpu
@@ -70,9 +71,9 @@ def judge(features: tuple[Array, ...], model: ebm.Tables, highest_no: int) -> tu
     return steps.reshape(shape), ebm.decide(steps, highest_no).reshape(shape)
 
 
-def detect_by_texture(scan: Scan, centres: Sines) -> Detections:
+def detect_by_texture(scan: Scan, centres: Sines, limits: Limits) -> Detections:
     kelvin, codes = viewed_temperature(scan)
-    detected, codes = scan.cropped(detect_tops(kelvin, centres)), scan.cropped(codes)
+    detected, codes = scan.cropped(detect_tops(kelvin, centres, limits)), scan.cropped(codes)
     if scan.outside.size:
         detected = np.where(scan.outside, NOT_KNOWN, detected)
         codes = np.where(scan.outside, OUTSIDE_BOX, codes)
@@ -87,14 +88,24 @@ def viewed_temperature(scan: Scan) -> tuple[Array, Array]:
     return kelvin, codes
 
 
-def _features_and_codes(scan: Scan) -> tuple[tuple[Array, ...], Array]:
-    kelvin = temperature(scan.infrared, scan.tables)
+def viewed(scan: Scan) -> tuple[Array, Array, Array]:
+    """Of the whole window: kelvin, the sun's secant at the corners, and view codes."""
     secant, codes = illuminate(scan.light)
     if scan.outside.size:
         scan.cropped(codes)[scan.outside] = OUTSIDE_BOX
+    return temperature(scan.infrared, scan.tables), secant, codes
+
+
+def paper_values(scan: Scan, kelvin: Array, secant: Array, codes: Array) -> tuple[Array, ...]:
+    """The three features of the tile. `kelvin` is masked in place."""
     if scan.visible.size:
         values = paper_features(scan.visible, scan.visible_calibration, secant, codes, kelvin)
     else:
         kelvin[codes >= LIMB] = np.nan
         values = np.full_like(kelvin, np.nan), np.full_like(kelvin, np.nan), kelvin
-    return tuple(np.ascontiguousarray(scan.cropped(one)) for one in values), scan.cropped(codes)
+    return tuple(np.ascontiguousarray(scan.cropped(one)) for one in values)
+
+
+def _features_and_codes(scan: Scan) -> tuple[tuple[Array, ...], Array]:
+    kelvin, secant, codes = viewed(scan)
+    return paper_values(scan, kelvin, secant, codes), scan.cropped(codes)

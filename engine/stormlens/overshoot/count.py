@@ -1,7 +1,7 @@
 """Detections against labels: each scene's pixel counts, reduced across batches."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -13,26 +13,57 @@ from stormlens.kernels.tally import NO, UNLABELLED, YES, absent, tally
 from stormlens.overshoot.detectors import Detector
 from stormlens.overshoot.labels import LabelledScenes, read_labels
 from stormlens.overshoot.view import CAUSE_OF_CODE, causes_in
-from stormlens.runtime.batches import Batch, Reduction, fold
+from stormlens.runtime.batches import WHOLE_SCENES, Batch, Reduction, fold
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.progress import Advance
 from stormlens.runtime.selection import inside_box
-from stormlens.settings import Verify
+from stormlens.settings import Judge
 from stormlens.verify.scores import COUNTS
 
 DETECTOR_CAUSES = tuple(CAUSE_OF_CODE.values())
 FIELDS = ("time", *COUNTS, "no_radar_coverage", *DETECTOR_CAUSES)
 
 
-@dataclass(frozen=True)
-class CountScenes(Reduction[bytearray]):
-    """Of one sector. A summary is FIELDS in int64 for each tile of each scene."""
+class Counts(NamedTuple):
+    records: bytearray
+    """The job's fields in int64, for each tile of each scene."""
+    histograms: dict[int, Array]
+    """Of probabilities, by day."""
 
-    settings: Verify
-    detector: Detector | None = None
-    """With none, the scenes hold their detections."""
+    @classmethod
+    def of(cls, records: Array, histograms: dict[int, Array] | None = None) -> "Counts":
+        return cls(bytearray(records.astype(np.int64).tobytes()), histograms or {})
+
+
+@dataclass(frozen=True)
+class Counting(Reduction[Counts]):
+    """A job that gives some integers for each scene of one sector. The first is its time."""
+
+    settings: Judge
 
     label = "counting"
+    takes_whole_scenes = False
+
+    @property
+    def fields(self) -> list[str]:
+        return list(FIELDS)
+
+    def combine(self, total: Counts, part: Counts) -> Counts:
+        total.records.extend(part.records)
+        for day, histogram in part.histograms.items():
+            total.histograms[day] = total.histograms.get(day, 0) + histogram
+        return total
+
+    def boxed(self, pixels: Array, batch: Batch) -> Array:
+        if self.settings.bbox:
+            pixels[~inside_box(self.settings.bbox, batch.scenes.rows, batch.tile)] = MISSING_FLAG
+        return pixels
+
+
+@dataclass(frozen=True)
+class CountScenes(Counting):
+    detector: Detector | None = None
+    """With none, the scenes hold their detections."""
 
     @property
     def batch_factor(self) -> int:  # type: ignore[override]
@@ -40,17 +71,29 @@ class CountScenes(Reduction[bytearray]):
 
     def judged_pixels(self, batch: Batch) -> tuple[Array, Array]:
         """Detections and labels, both -1 outside the box."""
-        return self._detections(batch), self.boxed(read_labels(batch, self.settings), batch)
+        return self.pixels(batch, ["detected"])[0], self.boxed(
+            read_labels(batch, self.settings), batch
+        )
 
-    def summarise(self, batch: Batch) -> bytearray:
-        scenes, box = cast(LabelledScenes, batch.scenes), self.settings.bbox
+    def pixels(self, batch: Batch, names: list[str]) -> list[Array]:
+        """Variables of a detections store, `detected` first."""
+        if self.detector:
+            return list(map(self.detector.derive(batch)[1].__getitem__, names))
+        stored = batch.scenes.read(names, batch.tile, batch.device.empty)
+        return [self.boxed(stored["detected"], batch), *(stored[name] for name in names[1:])]
+
+    def summarise(self, batch: Batch) -> Counts:
         labels = read_labels(batch, self.settings)
-        if self.detector and scenes.labelled.any():
+        if self.detector and cast(LabelledScenes, batch.scenes).labelled.any():
             counts = self.detector.tally(batch, labels)
         else:  # with no label, there is nothing to detect for
-            detected = labels if self.detector else self._detections(batch)
+            detected = labels if self.detector else self.pixels(batch, ["detected"])[0]
             counts = batch.device.run(tally, detected, absent(np.uint8), labels)
-        pairs = counts[:, [YES, NO, YES, NO], [1, 1, 0, 0]]
+        return Counts.of(self.records(batch, counts))
+
+    def records(self, batch: Batch, counts: Array) -> Array:
+        """FIELDS of a tile, from its tally."""
+        scenes, box, pairs = batch.scenes, self.settings.bbox, pairs_in(counts)
         pixels = count_pixels(inside_box(box, scenes.rows, batch.tile)) if box else batch.tile.size
         unlabelled = counts[:, NO, UNLABELLED] + counts[:, YES, UNLABELLED]
         if self.detector:
@@ -59,32 +102,25 @@ class CountScenes(Reduction[bytearray]):
             first = batch.tile.top == batch.tile.left == 0
             causes = [scenes.rows[f"{name}_pixels"] * first for name in DETECTOR_CAUSES]
         fields = (scenes.rows["time"], pairs, pixels - pairs.sum(axis=1), unlabelled, *causes)
-        return bytearray(np.column_stack(fields).astype(np.int64).tobytes())
-
-    def combine(self, total: bytearray, part: bytearray) -> bytearray:
-        total += part
-        return total
-
-    def _detections(self, batch: Batch) -> Array:
-        if self.detector:
-            return self.detector.derive(batch)[1]["detected"]
-        stored = batch.scenes.read(["detected"], batch.tile, batch.device.empty)
-        return self.boxed(stored["detected"], batch)
-
-    def boxed(self, pixels: Array, batch: Batch) -> Array:
-        if self.settings.bbox:
-            pixels[~inside_box(self.settings.bbox, batch.scenes.rows, batch.tile)] = MISSING_FLAG
-        return pixels
+        return np.column_stack(fields)
 
 
-def count_slab(engine: Engine, scenes: LabelledScenes, job: CountScenes, advance: Advance) -> Array:
-    """FIELDS for each scene."""
-    content = fold(engine, job, [scenes], job.settings, advance)
-    tiles = pd.DataFrame(np.frombuffer(content, np.int64).reshape(-1, len(FIELDS)))
-    return tiles.groupby(0, as_index=False).sum().to_numpy()
+def pairs_in(counts: Array) -> Array:
+    """Each scene's first four COUNTS, from a tally."""
+    return counts[:, [YES, NO, YES, NO], [1, 1, 0, 0]]
 
 
-def causes_of(table: pd.DataFrame, settings: Verify) -> dict[str, int]:
+def count_slab(
+    engine: Engine, scenes: LabelledScenes, job: Counting, advance: Advance
+) -> tuple[Array, dict[int, Array]]:
+    """The job's fields for each scene, and the histograms."""
+    settings = job.settings.model_copy(update=WHOLE_SCENES if job.takes_whole_scenes else {})
+    records, histograms = fold(engine, job, [scenes], settings, advance)
+    tiles = pd.DataFrame(np.frombuffer(records, np.int64).reshape(-1, len(job.fields)))
+    return tiles.groupby(0, as_index=False).sum().to_numpy(), histograms
+
+
+def causes_of(table: pd.DataFrame, settings: Judge) -> dict[str, int]:
     """Why pixels were not assessed, from one row a scene."""
     labelled = table[table["labelled"]]
     causes = {

@@ -14,7 +14,7 @@ from stormlens.overshoot.train import ot_train
 from stormlens.overshoot.verify import Verification, ot_verify
 
 DAYS = 15
-QUICK_FIT = {"sample_size": 30_000, "bags": 2}
+QUICK_FIT = {"sample_size": 90_000}
 NAMES = ("archive.zarr", "model.json", "detections.zarr", "report")
 
 

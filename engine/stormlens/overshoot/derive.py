@@ -35,15 +35,28 @@ class DeriveJob(WriteJob):
     box: Box | None
 
     kind: ClassVar[Kind]
-    needs: ClassVar[tuple[Layer, ...]] = (INFRARED, VISIBLE)
-    makes: ClassVar[tuple[Layer, ...]]
     leaves_room_for: ClassVar[tuple[Layer, ...]] = ()
-    without_visible: ClassVar[str] = "Add the C02 files."
-    low_sun_advice: ClassVar[str] = ""
     why_left_out = (
         "the sources lack channel 13, or a band that the stored result was made from. Give both "
         "bands of a scan in one run, or gather them in an archive."
     )
+
+    @property
+    def needs(self) -> tuple[Layer, ...]:
+        return INFRARED, VISIBLE
+
+    @property
+    @abstractmethod
+    def makes(self) -> tuple[Layer, ...]: ...
+
+    @property
+    def without_visible(self) -> str | None:
+        """What to do if no scene has channel 2; None if the job can do without."""
+        return "Add the C02 files."
+
+    def advice(self, cause: str) -> str:
+        """Where this cause left most pixels unassessed."""
+        return ""
 
     def tallied_rows(self, scenes: Scenes, tally: Array) -> Array:
         """Rows for what this job makes, with all that they share with the scenes' own."""
@@ -66,8 +79,8 @@ class DeriveJob(WriteJob):
     def accept(self, layers: Array, inputs: Inputs) -> None:
         if not (layers & INFRARED.bit).any():
             raise inputs.nothing_usable("No scene has channel 13. Add the C13 files.")
-        needed = sum(layer.bit for layer in self.needs)
-        if not (layers & needed == needed).any():
+        both = INFRARED.bit | VISIBLE.bit
+        if self.without_visible and not (layers & both == both).any():
             raise inputs.nothing_usable(
                 f"No scene has channel 2 beside channel 13. {self.without_visible}"
             )
@@ -137,6 +150,6 @@ def derive(
             inputs = AbiInputs(listed, settings, engine, store)
         outcome = update(engine, job, inputs, store, settings)
     if warning := explain_unassessed(outcome.pixels.get("all", 0), outcome.pixels):
-        low_sun = outcome.pixels["low_sun"] > outcome.pixels["missing"] + outcome.pixels["limb"]
-        log.warning("%s%s", warning, job.low_sun_advice * low_sun)
+        cause = max(("low_sun", "missing", "limb"), key=outcome.pixels.__getitem__)
+        log.warning("%s%s", warning, job.advice(cause))
     return outcome

@@ -6,9 +6,9 @@ from typing import Any
 from stormlens.archive.schema import PROBABILITY
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store
-from stormlens.errors import DamagedStoreError, UsageError
+from stormlens.errors import DamagedStoreError, StormlensError, UsageError
 from stormlens.overshoot.derive import derive
-from stormlens.overshoot.detectors import choose_method
+from stormlens.overshoot.method import choose_method
 from stormlens.overshoot.model import LARGEST_FILE_BYTES, Model, parse_model
 from stormlens.readers.sources import Sources
 from stormlens.runtime.progress import log
@@ -26,6 +26,8 @@ def ot_detect(
     method = choose_method(model, chosen)
     attachments = {MODEL_FILE: method.model.to_bytes()} if method.model else None
     outcome = derive(method.detector, sources, output, chosen, method.recorded, attachments)
+    if isinstance(chosen.tropopause, str) and not outcome.written + outcome.unchanged:
+        raise StormlensError(f"{chosen.tropopause} has the time of none of these scenes.")
     method.warn_if_untried(outcome.synthetic)
     if outcome.written:
         log.info("%s pixels detected as overshooting tops", f"{outcome.pixels['detected']:,}")

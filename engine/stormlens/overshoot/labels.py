@@ -28,6 +28,11 @@ class LabelledScenes(StoredScenes):
     def labelled(self) -> Array:
         return CONVECTION.within(self.labels.rows)
 
+    @property
+    def sources(self) -> tuple[Scenes, ...]:
+        """All whose pixels decide a count."""
+        return self, self.labels
+
     def take(self, chosen: Array) -> Self:
         return replace(super().take(chosen), labels=self.labels.take(chosen))
 
@@ -38,23 +43,25 @@ class LabelledScenes(StoredScenes):
 
 
 def with_labels(scenes: StoredScenes, store: Store) -> LabelledScenes:
-    """Match by sector and time. A label of a scene that lay elsewhere is no label."""
+    own = scenes.sector, scenes.shape, scenes.rows, scenes.addresses, scenes.arrays
+    return LabelledScenes(*own, counterparts(scenes, store))
+
+
+def counterparts(scenes: StoredScenes, store: Store) -> StoredScenes:
+    """The same scenes in another store. One that is not there, or lay elsewhere, has no layer."""
     index = store.indexes.get(scenes.sector)
     if index is None:
-        labels = stored_scenes(scenes.arrays, scenes.addresses, scenes.rows.copy())
-        labels.rows["layers"] = 0
-    elif index.sector.shape != scenes.shape:
+        others = stored_scenes(scenes.arrays, scenes.addresses, scenes.rows.copy())
+        others.rows["layers"] = 0
+        return others
+    if index.sector.shape != scenes.shape:
         raise UsageError(
             f"{store.path} holds {scenes.sector} scenes of {index.sector.shape} pixels, which "
             f"cannot label scenes of {scenes.shape}."
         )
-    else:
-        slots, rows = stored_versions(index, scenes.rows["time"])
-        rows["layers"][~same_place(rows, scenes.rows)] = 0
-        labels = stored_scenes(index.sector, slots, rows)
-    return LabelledScenes(
-        scenes.sector, scenes.shape, scenes.rows, scenes.addresses, scenes.arrays, labels
-    )
+    slots, rows = stored_versions(index, scenes.rows["time"])
+    rows["layers"][~same_place(rows, scenes.rows)] = 0
+    return stored_scenes(index.sector, slots, rows)
 
 
 def read_labels(batch: Batch, settings: Label) -> Array:

@@ -1,22 +1,25 @@
 """Every selected scene's counts, from those of earlier reports wherever they still hold."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from stormlens.archive.store import Store
+from stormlens.archive.scenes import StoredScenes
 from stormlens.errors import StormlensError
-from stormlens.kernels.jit import Array
-from stormlens.overshoot.count import FIELDS, CountScenes, count_slab
-from stormlens.overshoot.labels import LabelledScenes, with_labels
-from stormlens.report.memory import KeptCounts, digest
+from stormlens.overshoot.count import Counting, count_slab
+from stormlens.overshoot.labels import LabelledScenes
+from stormlens.report.memory import KeptCounts, KeptHistograms, digest
 from stormlens.runtime.engine import Engine
+from stormlens.runtime.gathering import fingerprints_of
 from stormlens.runtime.progress import progress
 from stormlens.runtime.selection import Selection
+from stormlens.verify.tables import day_numbers
 
 SAVE_SECONDS = 60.0
+Labeller = Callable[[StoredScenes], LabelledScenes]
 
 
 class Counted(NamedTuple):
@@ -26,7 +29,7 @@ class Counted(NamedTuple):
     pixels_anew: int
 
 
-def list_scenes(selected: Selection, truth: Store, method: str) -> pd.DataFrame:
+def list_scenes(selected: Selection, label: Labeller, truth: str, method: str) -> pd.DataFrame:
     """`method` is a hash of what decides a count, apart from the scene and its labels."""
     table = pd.concat(
         pd.DataFrame(
@@ -34,52 +37,64 @@ def list_scenes(selected: Selection, truth: Store, method: str) -> pd.DataFrame:
                 "sector": scenes.sector,
                 "time": scenes.rows["time"].copy(),
                 "labelled": scenes.labelled,
-                "fingerprint": _fingerprints(scenes, method),
+                "fingerprint": fingerprints_of(
+                    [own.rows for own in scenes.sources], digest(method, scenes.sector)
+                ),
             }
         )
-        for scenes in (with_labels(slab, truth) for slab in selected)
+        for scenes in map(label, selected)
     )
     if not table["labelled"].any():
         raise StormlensError(
-            f"{truth.path} has no label for any of these scenes. Add labels with "
+            f"{truth} has no label for any of these scenes. Add labels with "
             "`stormlens ingest mrms`, or name a labelled archive with --labels."
         )
     return table
 
 
-def _fingerprints(scenes: LabelledScenes, method: str) -> Array:
-    """Index rows hold checksums of the pixels, so they change whenever the pixels do."""
-    columns = [
-        rows[name] for rows in (scenes.rows, scenes.labels.rows) for name in rows.dtype.names or ()
-    ]
-    salt = np.full(len(scenes), int(digest(method, scenes.sector)[:15], 16))
-    table = pd.DataFrame(dict(enumerate([salt, *columns])))
-    return pd.util.hash_pandas_object(table, index=False).to_numpy().view(np.int64)
-
-
 def recount(
     engine: Engine,
-    job: CountScenes,
+    job: Counting,
     selected: Selection,
-    truth: Store,
+    label: Labeller,
     listed: pd.DataFrame,
     kept: KeptCounts,
+    histograms: KeptHistograms | None = None,
 ) -> Counted:
     fingerprints, times = listed["fingerprint"].to_numpy(), listed["time"].to_numpy()
+    days, labelled = day_numbers(times), listed["labelled"].to_numpy()
     unknown = ~kept.has(fingerprints)
-    waiting, pixels, saved = fingerprints[unknown], 0, time.monotonic()
+    if histograms:
+        unknown |= ~histograms.keep_only(days, fingerprints, ~unknown) & labelled
+
+    def save() -> None:
+        kept.save(fingerprints, times)
+        if histograms:
+            histograms.save()
+
+    waiting, pixels, saved = np.flatnonzero(unknown), 0, time.monotonic()
     try:
         with progress(job.label, len(waiting)) as advance:
             for slab in selected.only(unknown):
-                records = count_slab(engine, with_labels(slab, truth), job, advance)
-                kept.add(waiting[: len(slab)], records)
-                waiting, pixels = waiting[len(slab) :], pixels + slab.pixels
+                own, waiting, pixels = (
+                    waiting[: len(slab)],
+                    waiting[len(slab) :],
+                    pixels + slab.pixels,
+                )
+                records, by_day = count_slab(engine, label(slab), job, advance)
+                kept.add(fingerprints[own], records)
+                for day, histogram in by_day.items():
+                    assert histograms
+                    histograms.add(
+                        day, fingerprints[own[labelled[own] & (days[own] == day)]], histogram
+                    )
                 if time.monotonic() - saved > SAVE_SECONDS:
-                    kept.save(fingerprints, times)
+                    save()
                     saved = time.monotonic()
     finally:
-        kept.save(fingerprints, times)
-    table = listed.assign(**dict(zip(FIELDS, kept.of(fingerprints).T, strict=True)))
+        save()
+    counts = pd.DataFrame(kept.of(fingerprints), columns=job.fields)
+    table = listed.drop(columns="time").reset_index(drop=True).join(counts)
     table = table.sort_values(["time", "sector"], ignore_index=True)
     table["time"] = pd.to_datetime(table["time"], unit="ms")
     return Counted(table, int(unknown.sum()), pixels)

@@ -1,20 +1,22 @@
 """A stratified, weighted sample of labelled pixels, of a fixed size whatever the archive's."""
 
 import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from stormlens.archive.schema import MISSING_FLAG
 from stormlens.kernels import sampling
+from stormlens.kernels.features import FEATURES
 from stormlens.kernels.jit import Array
+from stormlens.kernels.parts import EXTENDED_FEATURES, NIGHT_FEATURES
+from stormlens.kernels.tally import NOT_KNOWN
 from stormlens.overshoot.labels import read_labels
 from stormlens.overshoot.scan import extract_features
 from stormlens.runtime.batches import Batch, Reduction
 from stormlens.settings import Train
 
-DRAWN = np.dtype([("ticket", "uint64"), ("features", "float32", 3)])
 ANY_TICKET = 2**64 - 1
 
 
@@ -42,61 +44,74 @@ class Stratum:
         return pixels
 
 
+Strata = dict[tuple[str, int], Stratum]  # by part and number
+
+
 @dataclass(frozen=True)
-class DrawSample(Reduction[list[Stratum]]):
+class DrawSample(Reduction[Strata]):
     """Equal shares for convection, other cool cloud, and the warm rest, which is most pixels."""
 
     settings: Train
-    cutoffs: tuple[int, ...] = (ANY_TICKET,) * len(sampling.STRATA)
+    cutoffs: Mapping[tuple[str, int], int] = field(default_factory=dict)
 
     label = "sampling"
     ramp_up = True
 
-    def summarise(self, batch: Batch) -> list[Stratum]:
-        features = extract_features(batch, self.settings.max_zenith, self.settings.bbox).values
-        labels = read_labels(batch, self.settings)
-        labels[np.isnan(features[0] + features[1])] = MISSING_FLAG
-        population, strata, tickets = sampling.draw(
-            labels,
-            features[2],
-            batch.scenes.rows["time"].copy(),
-            batch.tile.top,
-            batch.tile.left,
-            self.settings.seed << 32 | zlib.crc32(batch.scenes.sector.encode()),
-            np.array(self.cutoffs, np.uint64),
-        )
-        summary = []
-        for number in sampling.STRATA:
-            chosen = np.flatnonzero(strata == number)
-            pixels = np.empty(len(chosen), DRAWN)
-            pixels["ticket"] = tickets.ravel()[chosen]
-            pixels["features"] = np.stack([values.ravel()[chosen] for values in features], axis=1)
-            size = self.settings.sample_size // len(sampling.STRATA)
-            summary.append(Stratum(size, int(population[number]), [pixels]))
-            summary[-1].trim()
+    def summarise(self, batch: Batch) -> Strata:
+        values = extract_features(batch, self.settings.max_zenith, self.settings.bbox, True).values
+        features = dict(zip(EXTENDED_FEATURES, values, strict=True))
+        labels, summary = read_labels(batch, self.settings), {}
+        for part, names in features_of_parts(self.settings).items():
+            cutoffs = [self.cutoffs.get((part, n), ANY_TICKET) for n in sampling.STRATA]
+            population, strata, tickets = sampling.draw(
+                np.where(np.isnan(sum(features[name] for name in names)), NOT_KNOWN, labels),
+                features["temperature"],
+                batch.scenes.rows["time"].copy(),
+                batch.tile.top,
+                batch.tile.left,
+                self.settings.seed << 32 | zlib.crc32(batch.scenes.sector.encode()),
+                np.array(cutoffs, np.uint64),
+            )
+            for number in sampling.STRATA:
+                chosen = np.flatnonzero(strata == number)
+                pixels = np.empty(len(chosen), [("ticket", "u8"), *((n, "f4") for n in names)])
+                for name in pixels.dtype.names or ():
+                    pixels[name] = features.get(name, tickets).ravel()[chosen]
+                size = self.settings.sample_size // len(sampling.STRATA)
+                summary[part, number] = Stratum(size, int(population[number]), [pixels])
+                summary[part, number].trim()
         return summary
 
-    def combine(self, total: list[Stratum], part: list[Stratum]) -> list[Stratum]:
-        for stratum, more in zip(total, part, strict=True):
-            stratum.add(more)
+    def combine(self, total: Strata, part: Strata) -> Strata:
+        for key, stratum in total.items():
+            stratum.add(part[key])
         return total
 
-    def knowing(self, total: list[Stratum]) -> Self:
-        return replace(self, cutoffs=tuple(stratum.cutoff for stratum in total))
+    def knowing(self, total: Strata) -> Self:
+        return replace(self, cutoffs={key: stratum.cutoff for key, stratum in total.items()})
+
+
+def features_of_parts(settings: Train) -> dict[str, tuple[str, ...]]:
+    by_day = EXTENDED_FEATURES if settings.feature_set == "extended" else FEATURES
+    return {"day": by_day, "night": NIGHT_FEATURES}
 
 
 @dataclass(frozen=True)
 class Sample:
-    features: Array
+    features: dict[str, Array]
     labels: Array
     weights: Array
     """How many of the archive's pixels each one stands for."""
 
     @classmethod
-    def of(cls, strata: list[Stratum]) -> Self:
-        drawn = [stratum.trim() for stratum in strata]
-        sizes = [len(pixels) for pixels in drawn]
-        ordered = [pixels["features"][np.argsort(pixels["ticket"])] for pixels in drawn]
+    def of(cls, drawn: Strata, part: str) -> Self:
+        strata = [drawn[part, number] for number in sampling.STRATA]
+        kept = [stratum.trim() for stratum in strata]
+        sizes = [len(pixels) for pixels in kept]
+        pixels = np.concatenate([own[np.argsort(own["ticket"])] for own in kept])
         weights = [s.population / max(size, 1) for s, size in zip(strata, sizes, strict=True)]
-        labels = np.repeat(np.equal(sampling.STRATA, sampling.CONVECTIVE), sizes)
-        return cls(np.concatenate(ordered), labels, np.repeat(weights, sizes))
+        return cls(
+            {name: pixels[name].copy() for name in (pixels.dtype.names or ())[1:]},
+            np.repeat(np.equal(sampling.STRATA, sampling.CONVECTIVE), sizes),
+            np.repeat(weights, sizes),
+        )

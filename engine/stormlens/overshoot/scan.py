@@ -5,13 +5,16 @@ import numpy as np
 from stormlens.archive.schema import VISIBLE
 from stormlens.archive.window import Window
 from stormlens.kernels.illumination import sun_may_reach
+from stormlens.kernels.infrared_features import REACH
 from stormlens.kernels.overshoot import Features, Scan, find_features
+from stormlens.kernels.parts import find_extended_features
 from stormlens.kernels.tally import absent
 from stormlens.overshoot.view import lighting_of
 from stormlens.runtime.batches import Batch
 from stormlens.runtime.selection import Box, inside_box
 
 FEATURE_HALO = 1  # the 9x9 mean reaches four 0.5 km pixels
+INFRARED_HALO = REACH
 SKETCH_STEP = 8
 
 
@@ -44,7 +47,12 @@ def read_scan(batch: Batch, halo: int, max_zenith_deg: float | None, box: Box | 
     )
 
 
-def extract_features(batch: Batch, max_zenith_deg: float, box: Box | None) -> Features:
+def extract_features(
+    batch: Batch, max_zenith_deg: float, box: Box | None, extended: bool = False
+) -> Features:
+    if extended:
+        scan = read_scan(batch, INFRARED_HALO, max_zenith_deg, box)
+        return batch.device.run(find_extended_features, scan)
     return batch.device.run(find_features, read_scan(batch, FEATURE_HALO, max_zenith_deg, box))
 
 

@@ -1,68 +1,66 @@
-"""`ot train`: fit the Explainable Boosting Machine of Mitchell et al. (2025)."""
+"""`ot train`: fit the Explainable Boosting Machine of Mitchell et al. (2025), and a night part."""
 
 import hashlib
-import os
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from stormlens.archive.describe import counted
+from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import CONVECTION, INFRARED, VISIBLE
 from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.store import Store, open_store
-from stormlens.errors import StormlensError, UsageError
-from stormlens.kernels.features import FEATURES
-from stormlens.overshoot.detectors import DetectByModel
-from stormlens.overshoot.model import FORMAT, KIND, Model, Term, Training, load_model
+from stormlens.errors import StormlensError
+from stormlens.kernels.jit import Array
+from stormlens.overshoot.model import (
+    FORMAT,
+    KIND,
+    Model,
+    NightPart,
+    Training,
+    load_model,
+    model_to_replace,
+)
 from stormlens.overshoot.sample import DrawSample, Sample
 from stormlens.overshoot.split import on_days, split_days
-from stormlens.overshoot.threshold import CountSteps, best_threshold
+from stormlens.overshoot.threshold import best_threshold, count_steps
 from stormlens.overshoot.view import may_be_lit
 from stormlens.report.memory import digest
 from stormlens.runtime.batches import reduce
-from stormlens.runtime.engine import start_engine
+from stormlens.runtime.engine import Engine, start_engine
 from stormlens.runtime.progress import log, waiting
 from stormlens.runtime.selection import Selection, select_stored
-from stormlens.settings import Compute, Train, parse
+from stormlens.settings import Compute, Select, Train, parse
 from stormlens.version import __version__
 
-if TYPE_CHECKING:
-    from interpret.glassbox import ExplainableBoostingClassifier
-
-NEEDED = VISIBLE.bit | INFRARED.bit | CONVECTION.bit
 FEWEST_OF_A_CLASS = 20
 HOW_NOT_WHAT = {*Compute.model_fields, "batch_scenes", "tile_size"}
 WINDOW = {"start", "end"}
+MORE_VALIDATION = "Add days, raise --validation-share or change --seed."
 
 
 def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
     """Train on a labelled archive, and save the model. Settings: `settings.Train`."""
     chosen = parse(Train, settings)
-    store = open_store(archive, "archive")
-    earlier = _model_to_replace(output)
-    scenes = _usable_scenes(store, chosen)
+    store, earlier = open_store(archive, "archive"), model_to_replace(output)
+    scenes = labelled_scenes(store, chosen)
+    lit = _lit_scenes(store, scenes, chosen)
     recorded = chosen.model_dump(mode="json", exclude=HOW_NOT_WHAT, exclude_none=True)
     recorded |= store.manifest.label_settings
     inputs = _inputs_hash(scenes, recorded)
     if earlier and earlier.training and earlier.training.fit_sha256 == _fit_hash(inputs, earlier):
         log.info("%s is already the model of these scenes and settings", local_path(output))
         return earlier
-    days = split_days(scenes.column("time"), scenes.column("convective_pixels"), chosen)
-    fitted, validating = on_days(days.training, scenes), on_days(days.validation, scenes)
+    days = split_days(lit.column("time"), lit.column("convective_pixels"), chosen)
     with start_engine(chosen, [archive]) as engine:
-        sample = Sample.of(reduce(engine, DrawSample(chosen), fitted, len(fitted), chosen))
-        _require_both_classes(sample, chosen)
-        with waiting(f"fitting {len(sample.labels):,} sampled pixels"):
-            untuned = from_interpret(fit(sample, chosen))
-        detector = DetectByModel(
-            chosen.bbox, untuned.tables(), untuned.threshold, chosen.max_zenith
-        )
-        counting = CountSteps(chosen, detector)
-        threshold, csi = best_threshold(
-            reduce(engine, counting, validating, len(validating), chosen)
-        )
-    tuned = untuned.model_copy(update={"threshold": threshold})
+        untuned, sample = _fit_parts(engine, on_days(days.training, scenes), chosen)
+        parts = [(untuned, name) for name in untuned.parts]
+        steps = count_steps(engine, parts, on_days(days.validation, scenes), chosen)
+    (threshold, csi), (at_night, night_csi) = (
+        best_threshold(own, MORE_VALIDATION) for own in steps
+    )
+    night = untuned.parts["night"].model_copy(update={"threshold": at_night})
+    tuned = untuned.model_copy(update={"threshold": threshold, "night": night})
     training = Training(
         version=__version__,
         synthetic=store.manifest.synthetic,
@@ -72,30 +70,50 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
         pixels=round(sample.weights.sum()),
         sample=len(sample.labels),
         validation_csi=csi,
+        night_validation_csi=night_csi,
         settings=recorded,
         fit_sha256=_fit_hash(inputs, tuned),
     )
     model = tuned.model_copy(update={"training": training})
     model.save(output)
     log.info(
-        "model written to %s: fitted on %s; threshold %.3f gives CSI %.3f on %s; %s left unseen",
+        "model written to %s: fitted on %s; CSI %.3f by day (threshold %.3f) and %.3f on infrared "
+        "alone (%.3f) on %s; %s left unseen",
         local_path(output),
         counted(len(days.training), "synthetic day" if model.synthetic else "day"),
-        threshold,
-        csi,
+        *(csi, threshold, night_csi, at_night),
         counted(len(days.validation), "validation day"),
         counted(len(days.test), "day"),
     )
     return model
 
 
+def _fit_parts(engine: Engine, scenes: Selection, settings: Train) -> tuple[Model, Sample]:
+    """With the day part's sample."""
+    from stormlens.overshoot.fit import fit
+
+    drawn = reduce(engine, DrawSample(settings), scenes, len(scenes), settings)
+    by_day, by_night = Sample.of(drawn, "day"), Sample.of(drawn, "night")
+    del drawn
+    for sample in (by_day, by_night):
+        _require_both_classes(sample, settings)
+    with waiting(f"fitting {len(by_day.labels) + len(by_night.labels):,} sampled pixels"):
+        intercept, terms = fit(by_night, settings)
+        night = NightPart(threshold=0.5, intercept=intercept, terms=terms)
+        intercept, terms = fit(by_day, settings)
+    day: dict[str, Any] = {"threshold": 0.5, "intercept": intercept, "terms": terms}
+    return Model(kind=KIND, format=FORMAT, night=night, **day), by_day
+
+
 def has_settings(model: PathLike, settings: Train) -> bool:
-    """Whether a model was fitted with these, on whatever window."""
-    training = load_model(model).training
-    given = settings.model_dump(
-        mode="json", include=set(Train.model_fields) - HOW_NOT_WHAT - WINDOW
-    )
-    return bool(training and all(training.settings.get(k) == v for k, v in given.items()))
+    """Whether a model was fitted with these, on whatever window and by whatever release."""
+    if not (training := load_model(model).training):
+        return False
+    names = set(Train.model_fields) - HOW_NOT_WHAT - WINDOW
+    given = settings.model_dump(mode="json", include=names)
+    if training.version != __version__:  # its defaults may have been others
+        given = {name: given[name] for name in names & settings.model_fields_set}
+    return all(training.settings.get(name) == value for name, value in given.items())
 
 
 def _inputs_hash(scenes: Selection, recorded: dict[str, Any]) -> str:
@@ -114,68 +132,27 @@ def _fit_hash(inputs: str, model: Model) -> str:
     return digest(inputs, model.model_copy(update={"training": None}).sha256())
 
 
-def fit(sample: Sample, settings: Train) -> "ExplainableBoostingClassifier":
-    import joblib
-    from interpret.glassbox import ExplainableBoostingClassifier
-
-    classifier = ExplainableBoostingClassifier(
-        feature_names=FEATURES,
-        feature_types=["continuous"] * len(FEATURES),
-        interactions=[(0, 1), (0, 2), (1, 2)],
-        smoothing_rounds=500,
-        outer_bags=settings.bags,
-        random_state=settings.seed,
-        n_jobs=settings.workers or -1,
-    )
-    # Boosting releases the GIL, and processes would each spend seconds on imports.
-    with joblib.parallel_config(backend="threading"):
-        weights = sample.weights / sample.weights.mean()
-        return classifier.fit(sample.features.astype(np.float64), sample.labels, weights)
-
-
-def from_interpret(classifier: "ExplainableBoostingClassifier") -> Model:
-    """interpret's first and last bins, for missing and unseen values, are never used here."""
-    terms = []
-    for numbers, scores in zip(classifier.term_features_, classifier.term_scores_, strict=True):
-        levels = [classifier.bins_[number] for number in numbers]
-        terms.append(
-            Term(
-                features=[FEATURES[number] for number in numbers],
-                cuts=[cuts[min(len(numbers), len(cuts)) - 1].tolist() for cuts in levels],
-                scores=scores[(slice(1, -1),) * len(numbers)].tolist(),
-            )
-        )
-    intercept = float(classifier.intercept_[0])
-    return Model(kind=KIND, format=FORMAT, threshold=0.5, intercept=intercept, terms=terms)
-
-
-def _usable_scenes(store: Store, settings: Train) -> Selection:
+def labelled_scenes(store: Store, settings: Select) -> Selection:
     selected = select_stored(store, settings.model_copy(update={"every": None}))
-    if not (selected.column("layers") & CONVECTION.bit).any():
-        raise StormlensError(f"{store.path} has no labels. Add them with `stormlens ingest mrms`.")
-    usable = selected.where(lambda scenes: scenes.rows["layers"] & NEEDED == NEEDED)
+    needed = INFRARED.bit | CONVECTION.bit
+    usable = selected.where(lambda scenes: scenes.rows["layers"] & needed == needed)
     if not len(usable):
+        raise StormlensError(f"{store.path} has no labels. Add them with `stormlens ingest mrms`.")
+    return usable.thinned(settings)
+
+
+def _lit_scenes(store: Store, labelled: Selection, settings: Train) -> Selection:
+    def is_lit(scenes: Scenes) -> Array:
+        return np.asarray(VISIBLE.within(scenes.rows) & may_be_lit(settings.max_zenith, scenes))
+
+    if not (labelled.column("layers") & VISIBLE.bit).any():
         raise StormlensError(f"No labelled scene of {store.path} has both channels 2 and 13.")
-    lit = usable.where(partial(may_be_lit, settings.max_zenith))
-    if not len(lit):
+    if not len(lit := labelled.where(is_lit)):
         raise StormlensError(
             f"No labelled scene has the sun within {settings.max_zenith:g} degrees of the zenith "
             "(--max-zenith)."
         )
-    return lit.thinned(settings)
-
-
-def _model_to_replace(output: PathLike) -> Model | None:
-    """Before the fit, which takes minutes."""
-    path = local_path(output)
-    folder = next(parent for parent in path.parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UsageError(f"{folder} is not a folder that can be written to. Choose another output.")
-    try:
-        return load_model(path) if path.exists() else None
-    except UsageError:
-        message = f"{path} exists and is not a valid model. Choose another output."
-        raise UsageError(message) from None
+    return lit
 
 
 def _require_both_classes(sample: Sample, settings: Train) -> None:

@@ -2,19 +2,25 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from stormlens.archive.scenes import StoredScenes
 from stormlens.archive.schema import CONVECTION, INFRARED
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store, is_store, open_store, source_of
 from stormlens.errors import StormlensError, UsageError
+from stormlens.kernels.jit import Array
 from stormlens.overshoot.count import CountScenes
 from stormlens.overshoot.derive import recorded_with_box
 from stormlens.overshoot.detect import stored_model
-from stormlens.overshoot.detectors import choose_method
+from stormlens.overshoot.labels import LabelledScenes, with_labels
+from stormlens.overshoot.method import OF_THE_DETECTOR, choose_method
 from stormlens.overshoot.model import Model
 from stormlens.report.memory import digest
 from stormlens.runtime.inputs import FixedInputs
 from stormlens.runtime.selection import Selection, select_stored
-from stormlens.settings import Verify
+from stormlens.settings import Judge
+from stormlens.verify.tables import storm_days
 
 
 class Trial(NamedTuple):
@@ -28,9 +34,12 @@ class Trial(NamedTuple):
     key: str
     """Of all that decides a count, apart from the scene and its labels."""
 
+    def label(self, scenes: StoredScenes) -> LabelledScenes:
+        return with_labels(scenes, self.truth)
+
 
 def prepare_trial(
-    store: PathLike, labels: PathLike | None, model: Model | PathLike | None, settings: Verify
+    store: PathLike, labels: PathLike | None, model: Model | PathLike | None, settings: Judge
 ) -> Trial:
     judged = open_store(store, "detections", "archive")
     truth, synthetic = label_store(judged, labels), judged.manifest.synthetic
@@ -45,15 +54,24 @@ def prepare_trial(
     else:
         refuse_detector_settings(judged.path, model, settings)
         job, used, recorded = CountScenes(settings), stored_model(judged), judged.manifest.settings
-    key = digest(recorded, settings.bbox, settings.mask_warm_labels, synthetic)
+    inputs = job.detector and job.detector.other_inputs
+    key = digest(recorded, settings.bbox, settings.mask_warm_labels, synthetic, inputs)
     return Trial(judged, truth, selected, job, used, recorded, key)
 
 
-def refuse_detector_settings(detections: str, model: object, settings: Verify) -> None:
-    if model is not None or settings.model_fields_set & {"threshold", "max_zenith"}:
+def splits_of(times: Array, model: Model | None, synthetic: bool) -> Array:
+    splits = np.full(len(times), "unseen", object)
+    if model and (model.synthetic == synthetic or not model.training):
+        for name, days in model.seen_days().items():
+            splits[np.isin(storm_days(times), np.array(days, "datetime64[D]"))] = name
+    return splits
+
+
+def refuse_detector_settings(detections: str, model: object, settings: Judge) -> None:
+    if model is not None or settings.model_fields_set & OF_THE_DETECTOR:
         raise UsageError(
             f"{detections} holds finished detections. Give its archive to verify another model, "
-            "threshold or max_zenith."
+            "threshold, max_zenith, part or tropopause."
         )
 
 

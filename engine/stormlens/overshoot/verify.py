@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from stormlens.archive.disk import Disk
@@ -12,22 +11,26 @@ from stormlens.archive.holding import holding
 from stormlens.archive.storage import PathLike, Storage, local_path
 from stormlens.archive.store import is_store
 from stormlens.errors import UsageError
-from stormlens.kernels.jit import Array
-from stormlens.overshoot.count import FIELDS, causes_of
+from stormlens.kernels.histogram import blank_histogram
+from stormlens.overshoot.count import CountScenes, causes_of
+from stormlens.overshoot.curves import curves_of
 from stormlens.overshoot.examples import example_maps
 from stormlens.overshoot.model import Model
 from stormlens.overshoot.recount import list_scenes, recount
-from stormlens.overshoot.trial import prepare_trial
+from stormlens.overshoot.score import ScoreScenes
+from stormlens.overshoot.trial import Trial, prepare_trial, splits_of
 from stormlens.overshoot.view import CAUSES, explain_unassessed
-from stormlens.report.memory import KeptCounts, KeptPictures
+from stormlens.report.memory import KeptCounts, KeptHistograms, KeptPictures
 from stormlens.report.page import split_names, verification_page
-from stormlens.report.subjects import Curve
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
 from stormlens.settings import Verify, parse
+from stormlens.verify.curves import THRESHOLDS
+from stormlens.verify.details import DETAILS, detail_tables
 from stormlens.verify.scores import COUNTS
 from stormlens.verify.summary import Summary, summarise
-from stormlens.verify.tables import TABLES, score_tables, storm_days
+from stormlens.verify.sums import Sums
+from stormlens.verify.tables import TABLES, csv_files, day_numbers, score_tables
 
 SUMMARY_FILE, PAGE_FILE = "summary.json", "index.html"
 RECORDED = {"start", "end", "every", "bbox", "mask_warm_labels"}
@@ -37,7 +40,7 @@ RECORDED = {"start", "end", "every", "bbox", "mask_warm_labels"}
 class Verification:
     summary: Summary
     tables: dict[str, pd.DataFrame]
-    """overall, by_scene, by_day, by_month and by_hour."""
+    """By the names of their files."""
     page: Path
     counted: int
     """Scenes whose pixels this run read. The counts of the others were kept in the folder."""
@@ -58,48 +61,58 @@ def ot_verify(
     """
     chosen, folder = parse(Verify, settings), local_path(output)
     require_replaceable(folder)
-    judged, truth, selected, job, used, recorded, method_hash = prepare_trial(
-        store, labels, model, chosen
+    trial = prepare_trial(store, labels, model, chosen)
+    judged, truth, used, synthetic = (
+        trial.judged,
+        trial.truth,
+        trial.model,
+        trial.judged.manifest.synthetic,
     )
-    synthetic = judged.manifest.synthetic
+    job, sums = _job_of(trial, chosen)
     own = {f"verify_{k}": v for k, v in chosen.model_dump(mode="json", include=RECORDED).items()}
     with (
         holding(Disk(str(folder))) as files,
         start_engine(chosen, [judged.path, truth.path]) as engine,
     ):
-        listed = list_scenes(selected, truth, method_hash)
-        counts = recount(engine, job, selected, truth, listed, KeptCounts(files, FIELDS))
+        listed = list_scenes(trial.selected, trial.label, truth.path, trial.key)
+        kept = KeptCounts(files, job.fields)
+        by_day = (
+            KeptHistograms(files, blank_histogram(THRESHOLDS)) if sums.of_probabilities else None
+        )
+        counts = recount(engine, job, trial.selected, trial.label, listed, kept, by_day)
         scenes, pictures = counts.scenes, KeptPictures(files)
-        scenes["split"] = _splits(scenes["time"].to_numpy(), used, synthetic)
-        tables, recorded = score_tables(scenes), recorded | truth.manifest.label_settings | own
-        summary = summarise(tables, causes_of(scenes, chosen), synthetic, recorded)
+        scenes["split"] = splits_of(scenes["time"].to_numpy(), used, synthetic)
+        histograms = {
+            str(split): by_day.of(day_numbers(times.to_numpy()))
+            for split, times in scenes.groupby("split")["time"]
+            if by_day
+        }
+        tables = score_tables(scenes) | detail_tables(scenes, sums, histograms)
+        recorded = trial.recorded | truth.manifest.label_settings | own
+        summary = summarise(tables, causes_of(scenes, chosen), synthetic, recorded, histograms)
         headline = scenes[scenes["split"] == summary.split]
         maps = example_maps(engine, job, judged, truth, headline, pictures)
-        curves = [Curve(t.features, t.cuts, np.array(t.scores)) for t in used.terms] if used else []
-        page = verification_page(summary, tables, curves, maps, CAUSES, pictures)
+        curves = curves_of(used) if used else []
+        page = verification_page(summary, tables, sums.score_names, curves, maps, CAUSES, pictures)
         _write(files, summary, tables, page)
         pictures.save()
     _log(summary, folder)
     return Verification(summary, tables, folder / PAGE_FILE, counts.anew, counts.pixels_anew)
 
 
-def _splits(times: Array, model: Model | None, synthetic: bool) -> Array:
-    splits = np.full(len(times), "unseen", object)
-    if model and model.training and model.synthetic == synthetic:
-        seen = {
-            "validation": model.training.validation_days,
-            "training": model.training.training_days,
-        }
-        for name, days in seen.items():
-            splits[np.isin(storm_days(times), np.array(days, "datetime64[D]"))] = name
-    return splits
+def _job_of(trial: Trial, settings: Verify) -> tuple[CountScenes, Sums]:
+    if not settings.detail:
+        return trial.job, Sums()
+    sums = Sums(settings.windows, settings.tolerances, bool(trial.model))
+    has_parts = "night_threshold" in trial.recorded
+    return ScoreScenes(settings, trial.job.detector, sums=sums, has_parts=has_parts), sums
 
 
 def require_replaceable(folder: Path) -> None:
     """An earlier report may be replaced, but no one else's files of the same names."""
     if folder.is_file() or is_store(folder):
         raise UsageError(f"{folder} is a file or a store, and a report needs a folder of its own.")
-    names = (SUMMARY_FILE, PAGE_FILE, *(f"{name}.csv" for name in TABLES))
+    names = (SUMMARY_FILE, PAGE_FILE, *(f"{name}.csv" for name in (*TABLES, *DETAILS)))
     taken = [name for name in names if (folder / name).exists()]
     if taken and (
         taken[0] != SUMMARY_FILE or b'"stormlens"' not in (folder / taken[0]).read_bytes()
@@ -111,9 +124,8 @@ def require_replaceable(folder: Path) -> None:
 
 def _write(folder: Storage, summary: Summary, tables: dict[str, pd.DataFrame], page: str) -> None:
     files = {SUMMARY_FILE: summary.model_dump_json(indent=1) + "\n", PAGE_FILE: page}
-    for name, table in tables.items():
-        marked = table.assign(synthetic=True) if summary.synthetic else table
-        files[f"{name}.csv"] = marked.to_csv(index=False, date_format="%Y-%m-%dT%H:%M:%S.%fZ")
+    files |= csv_files(tables, summary.synthetic)
+    folder.delete(f"{name}.csv" for name in DETAILS if name not in tables)
     folder.put({name: text.encode() for name, text in files.items()})
 
 

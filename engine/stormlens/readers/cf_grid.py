@@ -35,7 +35,7 @@ class Axes(NamedTuple):
     flip_x: bool
 
 
-def _is_time(variable: xarray.Variable) -> bool:
+def is_time(variable: xarray.Variable) -> bool:
     return " since " in str(variable.attrs.get("units", "")).lower()
 
 
@@ -64,7 +64,7 @@ def find_times(variables: Variables, name: str) -> tuple[str | None, Array, Arra
     found = {
         key: variable
         for key, variable in variables.items()
-        if _is_time(variable)
+        if is_time(variable)
         and (variable.size == 1 or (variable.ndim == 1 and variable.dims[0] in own.dims))
     }
 
@@ -84,7 +84,7 @@ def find_times(variables: Variables, name: str) -> tuple[str | None, Array, Arra
         for pattern in (STARTS, ENDS)
     )
     if (bounds := variables.get(time.attrs.get("bounds"))) is not None:
-        edges = _milliseconds(bounds, bounds if _is_time(bounds) else time).reshape(len(times), -1)
+        edges = _milliseconds(bounds, bounds if is_time(bounds) else time).reshape(len(times), -1)
         times, spans = edges.max(axis=1), np.ptp(edges, axis=1)
     elif start is not None:
         times = times if end is None else _milliseconds(end, end).ravel()

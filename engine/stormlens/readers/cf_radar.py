@@ -1,10 +1,6 @@
 """Gridded radar in CF netCDF or Zarr."""
 
-import gzip
-import io
 import re
-import threading
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,19 +8,16 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray
 
 from stormlens.archive.plane import Plane
-from stormlens.archive.s3 import is_s3
 from stormlens.archive.window import Window
 from stormlens.errors import BadFilesError, FileFormatError, PassingFileError, SetAside
 from stormlens.kernels.jit import Array
 from stormlens.readers import hdf5
+from stormlens.readers.cf_files import variables_of
 from stormlens.readers.cf_grid import Axes, Variables, find_grid, find_times
 from stormlens.readers.hdf5_chunks import ChunkMap, map_chunks
 from stormlens.readers.opening import (
-    LARGEST_DOWNLOAD_BYTES,
-    damaged,
     keeping_downloads,
     opened,
     version_of,
@@ -35,8 +28,7 @@ from stormlens.settings import IngestRadar
 OF_RAIN = re.compile(r"precip|rain|accum|reflect|dbz|qpe|^(rr|tp|pr|pcp|prate)$", re.IGNORECASE)
 ABOUT_RAIN = re.compile(r"error|uncertain|quality|std|bias|spread", re.IGNORECASE)
 MOST_NAMED = 12
-RAW: Any = {"decode_cf": False, "cache": False, "create_default_indexes": False}
-_NETCDF_LOCK = threading.Lock()  # xarray locks the library's reads, but not all of its opening
+FORMATS = "netCDF-3, netCDF-4 or GRIB2"
 
 
 class Contents(NamedTuple):
@@ -67,7 +59,7 @@ def inspect(url: str, settings: IngestRadar) -> Contents:
 
 
 def _describe(url: str, settings: IngestRadar, version: str | None) -> Contents:
-    with _variables(url) as variables:
+    with variables_of(url, FORMATS) as variables:
         name = _choose(variables, settings.variable)
         dimension, times, hours = find_times(variables, name)
         axes, plane = find_grid(variables, name, dimension)
@@ -131,7 +123,7 @@ def _reader(url: str, contents: Contents) -> Iterator[Callable[[list[range]], Ar
         with opened(url) as stream, hdf5.naming_damage():
             yield partial(contents.chunks.read, stream)
     else:
-        with _variables(url) as variables:
+        with variables_of(url, FORMATS) as variables:
             own = variables[contents.variable]
             yield lambda wanted: own[tuple(slice(a.start, a.stop) for a in wanted)].values
     # Looking at a Zarr folder's every file for each task would cost more than reading it.
@@ -164,47 +156,3 @@ def _choose(variables: Variables, wanted: str | None) -> str:
     fault = fault if wanted or likely else "no variable that is plainly rain"
     advice = f"Give --variable, as one of: {listed}." if listed else "It holds no map."
     raise PassingFileError(f"has {fault}. {advice}")
-
-
-@contextmanager
-def _variables(url: str) -> Iterator[Variables]:
-    """A folder's URL ends in a slash, and is Zarr."""
-    if url.endswith("/"):
-        try:
-            if is_s3(url):
-                raise FileFormatError("is Zarr on S3, which is not read. Copy it to a folder.")
-            with hdf5.naming_damage():
-                options = RAW | {"consolidated": False}
-                yield dict(xarray.open_dataset(url, engine="zarr", **options).variables)
-        except FileFormatError as error:
-            raise BadFilesError(SetAside(url, str(error))) from None
-        return
-    with opened(url) as stream:
-        source: Any = stream
-        if stream.read(2) == b"\x1f\x8b":
-            stream.seek(0)
-            try:
-                source = io.BytesIO(gzip.GzipFile(fileobj=stream).read(LARGEST_DOWNLOAD_BYTES))
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise damaged(error) from None
-        source.seek(0)
-        signature = source.read(len(hdf5.SIGNATURE))
-        source.seek(0)
-        is_local = source is stream and "://" not in url
-        if signature[:4] in (b"CDF\x01", b"CDF\x02"):
-            # The netCDF library would read the lost end of such a file as zeros, and so as dry.
-            with hdf5.naming_damage():
-                copy = io.BytesIO(source.read())
-                yield dict(xarray.open_dataset(copy, engine="scipy", **RAW).variables)
-        elif signature == hdf5.SIGNATURE:
-            with _NETCDF_LOCK, hdf5.naming_damage():
-                try:
-                    whole = url if is_local else source.read()
-                    dataset = xarray.open_dataset(whole, engine="netcdf4", **RAW)
-                except OSError as error:
-                    with hdf5.netcdf(url if is_local else "memory://", source):  # names the fault
-                        raise damaged(error.strerror) from None
-                with dataset:
-                    yield dict(dataset.variables)
-        else:
-            raise FileFormatError("is not netCDF-3, netCDF-4 or GRIB2.")

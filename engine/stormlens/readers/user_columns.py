@@ -52,8 +52,8 @@ class Columns:
             raise self.error(int(empty.argmax()), f"{heading} is empty. Fill it, or drop the row.")
         return text
 
-    def numbers(self, heading: str) -> Array:
-        """NaN where a cell is empty."""
+    def numbers(self, heading: str, is_small: bool = False) -> Array:
+        """NaN where a cell is empty. A number that `is_small` cannot be in thousands."""
         if pd.api.types.is_numeric_dtype(self.frame[heading]):
             return self.frame[heading].to_numpy(float, na_value=np.nan)
         text = self.text(heading)
@@ -65,7 +65,7 @@ class Columns:
         for wrong, fault in (
             (~np.isfinite(values) & (text != ""), "is not a number."),
             (
-                grouped.to_numpy()[text.codes],
+                grouped.to_numpy()[text.codes] & (not is_small),
                 "may be thousands or decimals. Write it as 1300, or as 1.3.",
             ),
         ):

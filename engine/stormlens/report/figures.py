@@ -54,20 +54,71 @@ def performance_diagram(
     return data_url(figure, synthetic)
 
 
+def precision_recall(thresholds: pd.DataFrame, synthetic: bool) -> str:
+    figure, axes = new_figure(4.4, 4.2)
+    axes.plot(thresholds["recall"], thresholds["precision"], color="#0072b2", clip_on=False)
+    for row in (
+        thresholds.iloc[100:1000:200].dropna(subset=["recall", "precision"]).to_dict("records")
+    ):
+        point = row["recall"], row["precision"]
+        axes.plot(*point, "o", color="#0072b2", markersize=4, clip_on=False)
+        axes.annotate(
+            f"{row['threshold']:g}", point, (4, 4), textcoords="offset points", fontsize=8
+        )
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Recall (POD)", ylabel="Precision (1 - FAR)")
+    return data_url(figure, synthetic)
+
+
+def reliability(bins: pd.DataFrame, synthetic: bool) -> str:
+    figure, axes = new_figure(4.4, 4.2)
+    bins = bins[bins["pixels"] > 0]
+    points = bins["mean_probability"], bins["observed_frequency"]
+    axes.plot([0, 1], [0, 1], ":", color="#8a949e")
+    axes.plot(*points, "o-", color="#0072b2", markersize=4, clip_on=False)
+    for x, y, pixels in list(zip(*points, bins["pixels"], strict=True))[::2]:
+        axes.annotate(f"{pixels:,}", (x, y), (5, 3), textcoords="offset points", fontsize=7)
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Probability", ylabel="Share of convection")
+    return data_url(figure, synthetic)
+
+
 def curve(term: Curve, synthetic: bool) -> str:
+    """Over the density of pixels, on a logarithmic scale: storms are rare."""
     figure, axes = new_figure(4.4, 3.3)
     edges = [_edges(cuts) for cuts in term.cuts]
-    names = [AXIS_NAMES.get(name, name) for name in term.features]
+    names = [
+        AXIS_NAMES.get(name, name + " (K)" * (name != "cool_contrast")) for name in term.features
+    ]
     if len(edges) == 1:
+        if term.pixels.any():
+            _density(axes.twinx(), edges[0], term.pixels)
+            axes.set(zorder=1, facecolor="none")
         axes.axhline(0, color="#b9c2cc", linewidth=0.8)
         axes.stairs(term.scores, edges[0], baseline=None, color="#0072b2", linewidth=1.6)
         axes.set(xlabel=names[0], ylabel="added to the logit")
+        for value in term.mark:
+            axes.axvline(value, color="#d55e00", linewidth=1)
     else:
         limit = max(float(abs(term.scores).max()), 1e-6)
         mesh = axes.pcolormesh(*edges, term.scores.T, cmap="RdBu_r", vmin=-limit, vmax=limit)
+        if term.pixels.any():
+            veil = np.ma.masked_array(np.ones(term.pixels.shape), term.pixels > 0)
+            axes.pcolormesh(*edges, veil.T, cmap=ListedColormap(["#c8c8c8d0"]))
         figure.colorbar(mesh, label="added to the logit")
         axes.set(xlabel=names[0], ylabel=names[1])
+        if term.mark:
+            axes.plot(*term.mark, "o", color="none", markeredgecolor="black")
     return data_url(figure, synthetic)
+
+
+def _density(axes: Axes, edges: Array, pixels: Array) -> None:
+    """In equal bins, since the model's own are as narrow as the data is dense."""
+    even = np.linspace(edges[0], edges[-1], 51)
+    shares = np.diff(np.interp(even, edges, np.append(0, pixels.cumsum()))) / pixels.sum()
+    axes.stairs(shares, even, fill=True, color="#dde2e7")
+    axes.set(yscale="log", ylim=(min(max(shares.min() / 2, 1e-7), 1e-3), 1))
+    axes.set_ylabel("share of pixels", color="#66707a", fontsize=8)
+    axes.tick_params(which="both", colors="#66707a", labelsize=7)
+    axes.minorticks_off()
 
 
 def scene_map(scene: SceneMap, synthetic: bool) -> str:

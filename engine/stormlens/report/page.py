@@ -9,7 +9,7 @@ import pandas as pd
 
 from stormlens.report.memory import KeptPictures, digest
 from stormlens.report.subjects import OUTCOME_COLOURS, Curve, SceneMap
-from stormlens.verify.scores import SCORE_NAMES
+from stormlens.verify.intervals import FEWEST_DAYS
 from stormlens.verify.summary import Summary
 
 SPLIT_NAMES = {
@@ -17,6 +17,10 @@ SPLIT_NAMES = {
     "validation": "Validation days",
     "training": "Training days",
     "all": "All days",
+}
+OF_PROBABILITIES = {
+    "Precision against recall": ("precision_recall", "thresholds"),
+    "Reliability": ("reliability", "reliability"),
 }
 
 
@@ -26,8 +30,12 @@ def split_names(summary: Summary) -> dict[str, str]:
 
 
 def _score_text(value: float | None, name: str = "") -> str:
-    """Accuracies differ only in their later digits."""
-    return "n/a" if pd.isna(value) else f"{value:z.{5 if name.startswith('accuracy') else 3}f}"
+    """Accuracies and Brier scores differ only in their later digits."""
+    return (
+        "n/a"
+        if pd.isna(value)
+        else f"{value:z.{5 if name.startswith('accuracy') or name == 'brier' else 3}f}"
+    )
 
 
 def _figure_text(value: float) -> str:
@@ -55,6 +63,7 @@ def _draw(figure: str, *arguments: Any) -> str:
 def verification_page(
     summary: Summary,
     tables: Mapping[str, pd.DataFrame],
+    score_names: Mapping[str, str],
     curves: Sequence[Curve],
     maps: Sequence[tuple[str, str, SceneMap | None]],
     cause_names: Mapping[str, str],
@@ -68,6 +77,7 @@ def verification_page(
     names = split_names(summary)
     synthetic, synthetic_model = summary.synthetic, "model_trained_on" in summary.settings
     scored = tables["overall"], tables["by_day"]
+    own = {name: table[table["split"] == summary.split] for name, table in tables.items()}
     of_diagram = digest([table.to_csv() for table in scored], names, synthetic)
     terms = [(digest(summary.settings["model_sha256"], n), term) for n, term in enumerate(curves)]
     return render(
@@ -76,14 +86,21 @@ def verification_page(
         synthetic_model=synthetic_model,
         splits={k: v for k, v in summary.splits.items() if k != "all" or len(summary.splits) > 2},
         split_names=names,
-        score_names=SCORE_NAMES,
+        score_names=score_names,
         cause_names=cause_names,
         breakdowns={key: tables[f"by_{key}"].to_dict("records") for key in ("month", "hour")},
         diagram=picture(of_diagram, "performance_diagram", *scored, names, synthetic),
-        curves=[
-            (" and ".join(term.features), picture(key, "curve", term, synthetic_model))
-            for key, term in terms
-        ],
+        curves=[(term, picture(key, "curve", term, synthetic_model)) for key, term in terms],
+        days=int(own["scores"]["days"].iloc[0]),
+        fewest_days=FEWEST_DAYS,
+        parts=own["by_part"].to_dict("records") if "by_part" in own else [],
+        of_probabilities={
+            name: picture(
+                digest(figure, own[table].to_csv(), synthetic), figure, own[table], synthetic
+            )
+            for name, (figure, table) in OF_PROBABILITIES.items()
+            if table in own
+        },
         maps=[(title, picture(key, "scene_map", scene, synthetic)) for title, key, scene in maps],
         outcome_colours=OUTCOME_COLOURS,
     )

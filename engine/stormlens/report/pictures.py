@@ -2,15 +2,17 @@
 
 import base64
 import io
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from stormlens.kernels.jit import Array
 
 SIDE = 144
 KELVIN_RANGE = (195, 305)
 UNSEEN = (70, 40, 70)
+NOT_ASSESSED = np.array((190, 190, 190), np.uint8)
 
 
 def png_url(content: bytes) -> str:
@@ -40,3 +42,26 @@ def rim(inside: Array, beyond: bool = False) -> Array:
     wider[1:-1, 1:-1] = inside
     across = wider[:, :-2] & wider[:, 1:-1] & wider[:, 2:]
     return np.asarray(inside & ~(across[:-2] & across[1:-1] & across[2:]))
+
+
+def palette_of(stops: Sequence[str], size: int = 256) -> Array:
+    """Over (shade, 3), evenly through these colours."""
+    colours, places = (
+        np.array([ImageColor.getrgb(stop) for stop in stops]),
+        np.linspace(0, 1, len(stops)),
+    )
+    shades = [np.interp(np.linspace(0, 1, size), places, channel) for channel in colours.T]
+    return np.rint(shades).astype(np.uint8).T
+
+
+def coloured(values: Array, low: float, high: float, stops: Sequence[str]) -> Array:
+    """Over (y, x, 3)."""
+    shades = np.nan_to_num((values - low) * (255 / (high - low))).round().clip(0, 255)
+    return np.where(
+        np.isnan(values)[..., None], NOT_ASSESSED, palette_of(stops)[shades.astype(int)]
+    )
+
+
+def picture_url(picture: Image.Image) -> str:
+    picture.save(stream := io.BytesIO(), "PNG", compress_level=1 if picture.mode == "P" else 6)
+    return png_url(stream.getvalue())

@@ -18,6 +18,15 @@ class Curve(NamedTuple):
     features: Sequence[str]
     cuts: Sequence[Sequence[float]]
     scores: Array
+    part: str
+    pixels: Array
+    """In each bin; empty if that is not known."""
+    mark: Sequence[float] = ()
+    """The features' values at a point."""
+
+    @property
+    def name(self) -> str:
+        return " and ".join(self.features)
 
 
 class SceneMap(NamedTuple):

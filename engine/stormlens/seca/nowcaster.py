@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stormlens.archive.folders import claim_of, folder_at
+from stormlens.archive.folders import claim, claim_of, folder_at
 from stormlens.archive.saliency import Maps
 from stormlens.archive.schema import time_text
 from stormlens.archive.storage import PathLike, Storage
@@ -24,7 +24,8 @@ from stormlens.nowcast.compute import torch_threads
 from stormlens.nowcast.sequences import Sequences, View, find_sequences
 from stormlens.runtime import selection
 from stormlens.runtime.engine import Engine, start_engine
-from stormlens.seca.gathering import Portion, gather
+from stormlens.runtime.gathering import Portion, gather
+from stormlens.seca.files import KIND
 from stormlens.seca.outcomes import Outcomes
 from stormlens.seca.publish import Analysis, publish, reporting
 from stormlens.seca.salience import Salience, measure_boxes
@@ -87,7 +88,8 @@ def seca_nowcast(
                 f"{folder_at(applied or discovery).root} has no system in the scenes of "
                 f"{store.path}{chosen_ones}."
             )
-        systems = gather(engine, folder, "forecasting", portions, job)
+        claim(folder, KIND)
+        systems = gather(engine, folder, "forecasting", portions, job).table
         if chosen.bbox:
             inside = selection.contains(
                 chosen.bbox, systems["latitude"].to_numpy(), systems["longitude"].to_numpy()

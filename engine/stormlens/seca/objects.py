@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from stormlens.archive.window import Window
 from stormlens.kernels.features import FEATURES
-from stormlens.kernels.geometry import PIXEL_RAD, ground_points
+from stormlens.kernels.geometry import PIXEL_RAD, degrees_under, pixel_areas
 from stormlens.kernels.illumination import zenith_angles
 from stormlens.kernels.jit import Array
 from stormlens.kernels.regions import elongation
@@ -49,11 +49,8 @@ class FindObjects:
         scene, row, column = top = tuple(axis[coldest] for axis in places)
         ring, rows = _around(kelvin, top, RING, np.nan), scenes.rows[scene]
         x, y = rows["x_origin"] + column * PIXEL_RAD, rows["y_origin"] - row * PIXEL_RAD
-        ground = np.empty((3, count))
-        for east in np.unique(longitudes := rows["projection_longitude"].copy()):
-            ground[:, longitudes == east] = ground_points(
-                x[longitudes == east], y[longitudes == east], east
-            )
+        longitudes = rows["projection_longitude"].copy()
+        latitude, longitude = degrees_under(x, y, longitudes, np.zeros(count))
         sun, satellite = zenith_angles(x, y, rows["time"].copy(), longitudes)
         down, across = (axis - (total(axis) / pixels)[number] for axis in places[1:])
         moments = [total(product) / pixels for product in (down**2, across**2, down * across)]
@@ -63,12 +60,12 @@ class FindObjects:
                 "time": rows["time"].astype("datetime64[ms]"),
                 "row": row,
                 "column": column,
-                "latitude": ground[0],
-                "longitude": ground[1],
+                "latitude": latitude,
+                "longitude": longitude,
                 "predicted_label": pd.Series(outcome, dtype=str),
                 "min_temperature": kelvin[top],
                 "depth": pd.DataFrame(ring).mean(axis=1).to_numpy(float) - kelvin[top],
-                "area_km2": pixels * ground[2],
+                "area_km2": pixels * pixel_areas(x, y),
                 "elongation": elongation(moments[0] + 1 / 12, moments[1] + 1 / 12, moments[2]),
                 "solar_zenith": sun,
                 "satellite_zenith": satellite,
@@ -79,10 +76,11 @@ class FindObjects:
     def _pixels(self, scenes: LabelledScenes) -> tuple[Array, Array, dict[str, Array]]:
         settings, whole = self.job.settings, Window.whole(scenes.shape)
         if isinstance(detector := self.job.detector, DetectByModel):
-            features, _, detected = detector.whole(scenes, settings.tile_size, self.device)
+            features, _, detected, _ = detector.whole(scenes, settings.tile_size, self.device)
             batch = Batch(scenes, whole, self.device)
             labels = self.job.boxed(read_labels(batch, settings), batch)
-            return detected, labels, dict(zip(FEATURES, features, strict=True))
+            names = FEATURES if detector.max_zenith_deg else ["temperature"]
+            return detected, labels, {name: features[name] for name in names}
         detected, labels = over_tiles(
             self.job.judged_pixels, scenes, settings.tile_size, self.device
         )

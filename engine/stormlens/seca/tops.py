@@ -9,23 +9,20 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
+from stormlens.archive.folders import claim
 from stormlens.archive.placement import stored_versions
 from stormlens.archive.scenes import stored_scenes
-from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store
 from stormlens.archive.window import Window
-from stormlens.concepts.parts import part_names
-from stormlens.overshoot.labels import LabelledScenes, with_labels
 from stormlens.overshoot.model import Model
 from stormlens.overshoot.recount import list_scenes
 from stormlens.overshoot.trial import Trial, prepare_trial
-from stormlens.report.memory import digest
 from stormlens.report.pictures import SIDE, greys, jpeg_url
 from stormlens.runtime.engine import start_engine
-from stormlens.runtime.selection import Selection
+from stormlens.runtime.gathering import Portion, gather, portions_of
 from stormlens.seca.crops import OUTLINE
-from stormlens.seca.gathering import Portion, gather
+from stormlens.seca.files import KIND
 from stormlens.seca.objects import FindObjects
 from stormlens.seca.publish import Analysis, publish, reporting
 from stormlens.seca.study import Example, Question, Sought
@@ -33,7 +30,6 @@ from stormlens.seca.summary import Report
 from stormlens.seca.tabulate import Concept, tabulate
 from stormlens.settings import StudyTops, parse
 from stormlens.verify.tables import storm_days
-from stormlens.version import __version__
 
 # A measure's wording, with a place for its range; and where its ranges meet.
 PROPERTIES = {
@@ -62,7 +58,9 @@ def seca_tops(
     places = [trial.judged.path, trial.truth.path]
     with reporting(output) as folder, start_engine(chosen, places) as engine:
         finder = FindObjects(trial.job, engine.device)
-        objects = gather(engine, folder, "finding storms", list(_portions(trial, chosen)), finder)
+        portions = list(_portions(trial, chosen))
+        claim(folder, KIND)
+        objects = gather(engine, folder, "finding storms", portions, finder).table
         measures = [name for name in PROPERTIES if name in objects]
         assessed = (objects["predicted_label"] != "") & objects[measures].notna().all(axis=1)
         rows = objects[assessed].sort_values("time", kind="stable", ignore_index=True)
@@ -99,29 +97,13 @@ def seca_tops(
 
 
 def _portions(trial: Trial, settings: StudyTops) -> Iterator[Portion]:
-    listed = list_scenes(trial.selected, trial.truth, trial.key)
-    labelled = trial.selected.only(listed["labelled"].to_numpy())
-    for index, slots in labelled.sectors:
-        own = listed[listed["labelled"] & (listed["sector"] == index.sector.name)]
-        names, firsts = np.unique(
-            part_names(own["time"].to_numpy(), index.sector.shape), return_index=True
-        )
-        size = settings.batch_scenes or scenes_like_mesoscale(
-            index.sector.shape, 1 if trial.job.detector else 4
-        )
-        cut = (np.split(values, firsts[1:]) for values in (slots, own["fingerprint"].to_numpy()))
-        for name, some, fingerprints in zip(names, *cut, strict=False):
-            tasks = partial(_tasks, Selection([(index, some)]), trial.truth, size)
-            yield Portion(
-                f"{index.sector.name}_{name}",
-                digest(__version__, fingerprints.tolist()),
-                len(some),
-                tasks,
-            )
-
-
-def _tasks(scenes: Selection, truth: Store, size: int) -> Iterator[LabelledScenes]:
-    return (some for slab in scenes for some in with_labels(slab, truth).split(size))
+    listed = list_scenes(trial.selected, trial.label, trial.truth.path, trial.key)
+    labelled = listed["labelled"].to_numpy()
+    fingerprints, factor = (
+        listed["fingerprint"].to_numpy()[labelled],
+        1 if trial.job.detector else 4,
+    )
+    return portions_of(trial.selected.only(labelled), fingerprints, settings, factor, trial.label)
 
 
 def _examples(store: Store, rows: pd.DataFrame, sought: Sequence[Sought]) -> list[Example]:

@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from stormlens.settings.shared import SOME, Frozen, Select, Sides, Time, listed
+from stormlens.settings.shared import SOME, Frozen, Place, Select, Sides, Time
 
 MOST_THRESHOLDS = 15
 
@@ -34,12 +34,6 @@ def _factory(name: str) -> str:
     if not re.fullmatch(r"(?:[\w.]+|.+\.py):[\w.]+", name):
         raise ValueError("name it as module:factory or FILE.py:factory")
     return name
-
-
-def _place(degrees: tuple[float, ...]) -> tuple[float, ...]:
-    if len(degrees) != 2 or abs(degrees[0]) > 90 or abs(degrees[1]) > 360:
-        raise ValueError("give LATITUDE,LONGITUDE in degrees")
-    return degrees
 
 
 Axes = Annotated[str, AfterValidator(_axes)]
@@ -143,7 +137,7 @@ class Similar(Frozen):
     """Of the case, UTC."""
     segment: int | None = Field(None, ge=1)
     """Its number at that time. Default: the largest."""
-    at: Annotated[tuple[float, ...], BeforeValidator(listed), AfterValidator(_place)] | None = None
+    at: Place | None = None
     """Instead: the system nearest to LATITUDE,LONGITUDE."""
     space: Literal["z", "soft"] = "z"
     """Of the distances. soft keeps little but the concepts."""

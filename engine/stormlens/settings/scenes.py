@@ -1,4 +1,4 @@
-"""The settings of the commands that ingest, detect, verify and run."""
+"""The settings of the commands that ingest, measure fields, check and run."""
 
 import math
 from typing import Annotated, Any, Literal, Self, get_args
@@ -16,7 +16,6 @@ from stormlens.settings.shared import (
     Sides,
     Time,
     Write,
-    Zenith,
     listed,
 )
 
@@ -79,53 +78,6 @@ class IngestRadar(Write):
     """A,B of Z = A R^B, which turns reflectivity into rain."""
     no_echo: float = Field(0.0, ge=-100, le=50)
     """Reflectivity of at most so many dBZ is dry."""
-
-
-class Decide(Run):
-    """The settings of every command that runs a detector."""
-
-    max_zenith: Zenith = 65.0
-    """A model assesses pixels up to this solar zenith angle, in degrees."""
-    threshold: float | None = Field(None, gt=0, lt=1)
-    """Probability above which a pixel is detected. Default: the model's own."""
-
-
-class Detect(Decide, Write):
-    pass
-
-
-class Label(Run):
-    """The settings of every command that reads labels."""
-
-    mask_warm_labels: bool = False
-    """Set labels to 0 where channel 13 is above 250 K, as the paper does. It hides misses."""
-
-
-class Verify(Label, Decide):
-    pass
-
-
-class Train(Label):
-    max_zenith: Zenith = 65.0
-    """Learn from pixels up to this solar zenith angle, in degrees."""
-    validation_share: float = Field(0.2, gt=0, lt=1)
-    """Share of the days that picks the threshold."""
-    test_share: float = Field(0.2, ge=0, lt=1)
-    """Share of the days that is left unseen, for verification."""
-    validate_from: Time | None = None
-    """Instead of shares: fit on the days before this date, and validate on the rest."""
-    sample_size: int = Field(300_000, ge=300, le=50_000_000)
-    """Most pixels to fit on."""
-    bags: int = Field(8, ge=1, le=100)
-    """Boosting runs to average (interpret's outer_bags)."""
-    seed: int = Field(0, ge=0, lt=2**31)
-    """Seeds the split, the sample and the fit."""
-
-    @model_validator(mode="after")
-    def _days_are_left(self) -> Self:
-        if self.validation_share + self.test_share >= 1:
-            raise ValueError("the validation and test shares leave no day to fit on")
-        return self
 
 
 class Cooccurrence(Frozen):

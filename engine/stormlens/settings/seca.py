@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from stormlens.settings.radar import Apply, Factory, Seed
-from stormlens.settings.scenes import Decide, Verify
 from stormlens.settings.shared import SOME, Compute, Frozen, Level, LongSides, Sides, listed
+from stormlens.settings.tops import ByModel, Judge
 
 MOST_PERMUTATIONS = 1_000_000
 ForEachChannel = BeforeValidator(listed, json_schema_input_type=float | list[float])
@@ -83,11 +83,13 @@ class StudyNowcast(Represent, Apply):
     """mm/h from which rain is heavy: one of the network's thresholds. Default: the highest."""
 
 
-class StudyTops(Study, Verify):
+class StudyTops(Study, Judge):
     pass
 
 
-class Saliency(Decide):
+class Saliency(ByModel):
+    part: Literal["day", "night"] = "day"
+    """The part of a model to explain. night is its infrared-only part, at any hour."""
     network: Factory | None = None
     """A function that builds your classifier; or the one that the discovery was given."""
     samples: int = Field(10, ge=1, le=10_000)

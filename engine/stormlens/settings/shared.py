@@ -62,6 +62,12 @@ def listed(value: Any) -> Any:
     return value if isinstance(value, Iterable) else [value]
 
 
+def _place(degrees: tuple[float, ...]) -> tuple[float, ...]:
+    if len(degrees) != 2 or abs(degrees[0]) > 90 or abs(degrees[1]) > 360:
+        raise ValueError("give LATITUDE,LONGITUDE in degrees")
+    return degrees
+
+
 def _both_sides(sides: tuple[int, ...]) -> tuple[int, ...]:
     if len(sides) not in (1, 2):
         raise ValueError("give one number, or rows and columns")
@@ -91,6 +97,7 @@ LongSides = Annotated[
     tuple[Annotated[int, Field(ge=1)], ...], _LISTED_SIDES, AfterValidator(_both_sides)
 ]
 Range = Annotated[tuple[Level, ...], BeforeValidator(listed), AfterValidator(_rising)]
+Place = Annotated[tuple[float, ...], BeforeValidator(listed), AfterValidator(_place)]
 Time = Annotated[datetime, BeforeValidator(_iso_time), AfterValidator(_in_utc)]
 Box = Annotated[tuple[float, ...], BeforeValidator(_comma_separated), AfterValidator(_valid_box)]
 Flags = Annotated[

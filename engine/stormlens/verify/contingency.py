@@ -20,6 +20,18 @@ def contingency(forecast: Any, observed: Any) -> "pd.Series[Any]":
     Both are NumPy, CuPy, Dask or xarray arrays of one shape that hold 1, 0, or NaN for "not known".
     A pixel that is NaN or masked on either side is not assessed.
     """
+    forecast, observed = paired(forecast, observed)
+    if isinstance(forecast, dask.array.Array) or isinstance(observed, dask.array.Array):
+        totals = _count_lazily(forecast, observed)
+    else:
+        totals = _count(forecast, observed)
+    require_yes_or_no(totals[4])
+    totals[4] = forecast.size - totals.sum()
+    return pd.Series(totals, COUNTS)
+
+
+def paired(forecast: Any, observed: Any) -> tuple[Any, Any]:
+    """As NumPy, CuPy or Dask arrays whose elements belong together."""
     if all(isinstance(side, pd.Series | pd.DataFrame) for side in (forecast, observed)):
         forecast, observed = (_labelled(side) for side in (forecast, observed))
     if isinstance(forecast, xarray.DataArray) and isinstance(observed, xarray.DataArray):
@@ -27,17 +39,15 @@ def contingency(forecast: Any, observed: Any) -> "pd.Series[Any]":
     forecast, observed = _unwrapped(forecast), _unwrapped(observed)
     if forecast.shape != observed.shape:
         raise UsageError(f"forecast has shape {forecast.shape}, but observed {observed.shape}.")
-    if isinstance(forecast, dask.array.Array) or isinstance(observed, dask.array.Array):
-        totals = _count_lazily(forecast, observed)
-    else:
-        totals = _count(forecast, observed)
-    if totals[4]:
+    return forecast, observed
+
+
+def require_yes_or_no(strays: int) -> None:
+    if strays:
         raise UsageError(
-            f"forecast and observed may hold only 1, 0 and NaN, but {totals[4]:,} pixels hold "
+            f"forecast and observed may hold only 1, 0 and NaN, but {strays:,} pixels hold "
             "something else. Apply a threshold first, and mark missing pixels as NaN."
         )
-    totals[4] = forecast.size - totals.sum()
-    return pd.Series(totals, COUNTS)
 
 
 def _labelled(table: Any) -> xarray.DataArray:
@@ -67,10 +77,10 @@ def _count(forecast: Array, observed: Array) -> Array:
         raise UsageError(
             f"forecast is on {forecast.device}, but observed on {observed.device}. Move one."
         )
-    return np.array(count_pairs(_flat(forecast), _flat(observed)).tolist(), np.int64)
+    return np.array(count_pairs(flat(forecast), flat(observed)).tolist(), np.int64)
 
 
-def _flat(values: Array) -> Array:
+def flat(values: Array) -> Array:
     if values.dtype.kind not in "biuf":
         raise UsageError(f"forecast and observed must hold numbers, not {values.dtype}.")
     if np.ma.isMaskedArray(values):

@@ -37,17 +37,30 @@ def skill_scores(counts: Mapping[str, Any] | Any) -> dict[str, Any]:
     a, c, b, d = (np.asarray(counts[name], np.float64) for name in COUNTS[:4])
     n, surplus = a + b + c + d, a * d - b * c
     return {
-        "accuracy": _ratio(a + d, n),
-        "accuracy_never_storm": _ratio(b + d, n),
-        "pod": _ratio(a, a + c),
-        "far": _ratio(b, a + b),
-        "csi": _ratio(a, a + b + c),
-        "bias": _ratio(a + b, a + c),
-        "hss": _ratio(2 * surplus, (a + c) * (c + d) + (a + b) * (b + d)),
-        "ets": _ratio(surplus, surplus + (b + c) * n),
+        "accuracy": ratio(a + d, n),
+        "accuracy_never_storm": ratio(b + d, n),
+        "pod": ratio(a, a + c),
+        "far": ratio(b, a + b),
+        "csi": ratio(a, a + b + c),
+        "bias": ratio(a + b, a + c),
+        "hss": ratio(2 * surplus, (a + c) * (c + d) + (a + b) * (b + d)),
+        "ets": ratio(surplus, surplus + (b + c) * n),
     }
 
 
-def _ratio(above: Array, below: Array) -> Array | float:
-    ratio: Array = above / np.where(below == 0, np.nan, below)
-    return ratio if ratio.ndim else float(ratio)
+def fractions_skill(error: Any, worst: Any) -> Any:
+    """From the sums of (f - o)^2 and of f^2 + o^2."""
+    return 1 - ratio(error, worst)
+
+
+def within_tolerance(counts: Any, near_misses: Any, near_false_alarms: Any) -> dict[str, Any]:
+    return {name: counts[name] for name in COUNTS} | {
+        "hits": counts["hits"] + near_misses + near_false_alarms,
+        "misses": counts["misses"] - near_misses,
+        "false_alarms": counts["false_alarms"] - near_false_alarms,
+    }
+
+
+def ratio(above: Array, below: Array) -> Array | float:
+    share: Array = above / np.where(below == 0, np.nan, below)
+    return share if share.ndim else float(share)

@@ -1,5 +1,7 @@
 """Per-scene counts summed into tables. Days that a model has seen never mix with the rest."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,7 @@ from stormlens.verify.scores import COUNTS, skill_scores
 
 SPLITS = ("unseen", "validation", "training")
 TABLES = ("overall", "by_scene", "by_day", "by_month", "by_hour")
+ISO_TIME = "%Y-%m-%dT%H:%M:%S.%fZ"
 DAY_STARTS = np.timedelta64(12, "h")
 
 
@@ -15,6 +18,10 @@ def storm_days(time_ms: Array) -> Array:
     """The date on which each time's day began. Days turn at 12 UTC, to keep evenings whole."""
     days: Array = (time_ms.astype("datetime64[ms]") - DAY_STARTS).astype("datetime64[D]")
     return days
+
+
+def day_numbers(time_ms: Array) -> Array:
+    return storm_days(time_ms).astype(np.int64)
 
 
 def score_tables(scenes: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -42,3 +49,10 @@ def score_tables(scenes: pd.DataFrame) -> dict[str, pd.DataFrame]:
         summed("hour"),
     )
     return {n: table.assign(**skill_scores(table)) for n, table in zip(TABLES, tables, strict=True)}
+
+
+def csv_files(tables: Mapping[str, pd.DataFrame], synthetic: bool) -> dict[str, str]:
+    marked = {
+        n: table.assign(synthetic=True) if synthetic else table for n, table in tables.items()
+    }
+    return {f"{n}.csv": own.to_csv(index=False, date_format=ISO_TIME) for n, own in marked.items()}

@@ -1,17 +1,27 @@
 """The model's look-ups for one pixel. A GPU has no need to keep them apart from the arithmetic."""
 
 import numpy as np
+from numba import cuda
 
 from stormlens.kernels.ebm import Tables, bin_of, cell_of, probability_step
+from stormlens.kernels.gpu.jit import gpu_function
 from stormlens.kernels.jit import ZERO, Real, scalar
+from stormlens.kernels.parts import EXTENDED_FEATURES
+
+MOST_FEATURES = len(EXTENDED_FEATURES)
 
 
-@scalar
-def probability_step_of(features: tuple[Real, Real, Real], model: Tables) -> Real:
-    a, b, c = _entry(features, model, 0), _entry(features, model, 1), _entry(features, model, 2)
-    logit = model.intercept + a[0] + b[0] + c[0]
+@gpu_function
+def probability_step_of(features: tuple[Real, ...], model: Tables) -> Real:
+    """The model takes as many of the features as it has."""
+    bands, logit = cuda.local.array(MOST_FEATURES, np.int32), model.intercept
+    for feature in range(len(model.grid)):
+        score, bands[feature] = _entry(features, model, feature)
+        logit += score
     for layout in model.pairs:
-        place = a[1] * layout[0] + b[1] * layout[1] + c[1] * layout[2] + layout[3]
+        place = layout[-1]
+        for feature in range(len(model.grid)):
+            place += bands[feature] * layout[feature]
         logit += model.pair_scores[np.uint32(place)]
     return probability_step(logit)
 

@@ -18,11 +18,15 @@ from stormlens.kernels.overshoot import Detections, Features, Scan
 NO_MODEL = ebm.build_tables(len(FEATURES), 0, [])
 
 
+def no_model() -> ebm.Tables:
+    """For a kernel that will not ask it."""
+    tables: ebm.Tables = map_arrays(lambda table: cupy.empty(table.shape, table.dtype), NO_MODEL)
+    return tables
+
+
 def find_features(scan: Scan) -> Features:
     results = _results(scan, features=True)
-    sweep(
-        scan, map_arrays(lambda table: cupy.empty(table.shape, table.dtype), NO_MODEL), 0, results
-    )
+    sweep(scan, no_model(), 0, results)
     return Features(
         results.tally, tuple(values.reshape(scan.tile_shape) for values in results.features)
     )
@@ -44,15 +48,20 @@ def _results(scan: Scan, features: bool) -> Results:
     )
 
 
-def viewed_temperature(scan: Scan) -> tuple[Array, Array]:
+def viewed_temperature(scan: Scan, hide_limb: bool = True) -> tuple[Array, Array]:
     kelvin, codes = (cupy.empty(scan.infrared.shape, dtype) for dtype in (np.float32, np.uint8))
-    launch_over(_view_temperature, scan.infrared, scan.tables, scan.light, kelvin, codes)
+    launch_over(_view_temperature, scan.infrared, scan.tables, scan.light, hide_limb, kelvin, codes)
     return kelvin, codes
 
 
 @gpu_kernel
 def _view_temperature(
-    counts: Array, tables: KelvinTables, light: Lighting, kelvin: Array, codes: Array
+    counts: Array,
+    tables: KelvinTables,
+    light: Lighting,
+    hide_limb: bool,
+    kelvin: Array,
+    codes: Array,
 ) -> None:
     round_like_the_cpu()
     here = scene, row, column = own_pixel()
@@ -63,4 +72,5 @@ def _view_temperature(
         c = zenith_cosines(sight_of(light.edges, scene, row, column + 1), sun)
         d = zenith_cosines(sight_of(light.edges, scene, row + 1, column + 1), sun)
         code = codes[here] = view_between((a, c), (b, d), light.min_sun_cosine)
-        kelvin[here] = NAN if code == LIMB else tables.kelvin[tables.of_scene[scene], counts[here]]
+        measured = tables.kelvin[tables.of_scene[scene], counts[here]]
+        kelvin[here] = NAN if hide_limb and code == LIMB else measured

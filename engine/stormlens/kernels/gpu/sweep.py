@@ -18,10 +18,17 @@ from stormlens.kernels.gpu.features import (
     view_between,
     window_mean,
 )
-from stormlens.kernels.gpu.jit import THREADS, blocks_for, gpu_kernel, launch, round_like_the_cpu
+from stormlens.kernels.gpu.jit import (
+    THREADS,
+    blocks_for,
+    gpu_function,
+    gpu_kernel,
+    launch,
+    round_like_the_cpu,
+)
 from stormlens.kernels.gpu.tally import close_tally, open_tally
 from stormlens.kernels.illumination import LIMB, OUTSIDE_BOX, sun_of
-from stormlens.kernels.jit import NAN, Array, Index, Real, scalar
+from stormlens.kernels.jit import NAN, Array, Index, Real
 from stormlens.kernels.overshoot import Scan
 from stormlens.kernels.tally import NOT_KNOWN, PLACES, tally_place
 
@@ -115,7 +122,7 @@ def _sweep(
     close_tally(of_block, results.tally[scene])
 
 
-@scalar
+@gpu_function
 def _put_out(
     features: tuple[Real, Real, Real],
     model: ebm.Tables,

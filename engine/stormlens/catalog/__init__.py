@@ -1,0 +1,1 @@
+"""From detected pixels to storms and maps: the catalogue of tops, and their climatology."""

@@ -1,0 +1,105 @@
+"""A catalogue as Parquet, CSV or GeoJSON, and the table of its reports."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from stormlens.archive.disk import Disk
+from stormlens.archive.storage import Storage
+from stormlens.archive.tables import table_bytes
+from stormlens.errors import UsageError
+from stormlens.readers.user_tables import csv_bytes
+
+SIGNS_BYTES = 1 << 16
+OF_A_CATALOGUE, OF_ITS_REPORTS = (
+    rb'anvil_temperature|"FeatureCollection","stormlens"',
+    rb"minutes_after_top",
+)
+
+
+def _parquet(table: pd.DataFrame, about: Mapping[str, Any]) -> bytes:
+    content = pa.Table.from_pandas(table, preserve_index=False)
+    metadata = {**content.schema.metadata, b"stormlens": json.dumps(about)}
+    return table_bytes(content.replace_schema_metadata(metadata), ["time", "sector", "decided_by"])
+
+
+def _csv(table: pd.DataFrame, about: Mapping[str, Any]) -> bytes:
+    from pyarrow import csv
+
+    content = pa.Table.from_pandas(
+        _with_iso_times(table).astype({"decided_by": object}), preserve_index=False
+    )
+    csv.write_csv(
+        content, stream := pa.BufferOutputStream(), csv.WriteOptions(quoting_style="none")
+    )
+    return bytes(stream.getvalue().to_pybytes())
+
+
+def _geojson(table: pd.DataFrame, about: Mapping[str, Any]) -> bytes:
+    properties = _with_iso_times(table).to_json(orient="records", lines=True, double_precision=5)
+    points = zip(
+        table["longitude"].tolist(),
+        table["latitude"].tolist(),
+        properties.splitlines(),
+        strict=False,
+    )
+    features = ",\n".join(
+        f'{{"type":"Feature","geometry":{{"type":"Point","coordinates":[{east},{north}]}},"properties":{own}}}'
+        for east, north, own in points
+    )
+    return f'{{"type":"FeatureCollection","stormlens":{json.dumps(about)},"features":[\n{features}\n]}}\n'.encode()
+
+
+WRITERS: dict[str, Callable[[pd.DataFrame, Mapping[str, Any]], bytes]] = {
+    ".parquet": _parquet,
+    ".csv": _csv,
+    ".geojson": _geojson,
+    ".json": _geojson,
+}
+
+
+def catalogue_bytes(path: Path, table: pd.DataFrame, about: Mapping[str, Any]) -> bytes:
+    return WRITERS[path.suffix.lower()](table, about)
+
+
+def reports_path(catalogue: Path) -> Path:
+    return catalogue.with_name(f"{catalogue.stem}-matches.csv")
+
+
+def reports_bytes(reports: pd.DataFrame) -> bytes:
+    cells = _with_iso_times(reports).astype(object)
+    return csv_bytes(list(reports), cells.where(cells.notna(), None).to_numpy().tolist())
+
+
+def _with_iso_times(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(time=np.datetime_as_string(table["time"].to_numpy(), "ms", "UTC"))
+
+
+def require_writable(catalogue: Path, has_reports: bool) -> None:
+    """An earlier catalogue may be replaced, but no one else's file."""
+    if catalogue.suffix.lower() not in WRITERS:
+        raise UsageError(f"{catalogue} must end in .parquet, .csv or .geojson.")
+    folder = next(parent for parent in catalogue.parents if parent.exists())
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder. Choose another output.")
+    outputs = [(catalogue, OF_A_CATALOGUE), (reports_path(catalogue), OF_ITS_REPORTS)]
+    for path, sign in outputs[: 1 + has_reports]:
+        if path.exists() and not (path.is_file() and re.search(sign, _ends_of(path))):
+            raise UsageError(f"{path} exists and is not from a catalogue. Choose another output.")
+
+
+def _ends_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        start = file.read(SIGNS_BYTES)
+        file.seek(max(path.stat().st_size - SIGNS_BYTES, 0))
+        return start + file.read()
+
+
+def kept_beside(catalogue: Path) -> Storage:
+    return Disk(str(catalogue.with_name(f".{catalogue.name}.stormlens")))

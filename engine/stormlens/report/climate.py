@@ -1,0 +1,53 @@
+"""The page of `ot climatology`."""
+
+import calendar
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray
+
+from stormlens.kernels.jit import Array
+from stormlens.report.maps import Atlas
+from stormlens.report.page import render
+
+FREQUENT = ("#ffffff", "#fee08b", "#fc8d3c", "#d7191c", "#5b0b4d")
+WATCHED = ("#ffffff", "#9ecae1", "#2171b5")
+LARGE_SIDE, SMALL_SIDE = 720, 300
+
+
+def climatology_page(maps: Mapping[str, xarray.Dataset]) -> str:
+    return render("climatology.html", pools={name: _pool(own) for name, own in maps.items()})
+
+
+def _pool(maps: xarray.Dataset) -> dict[str, Any]:
+    edges = [np.unique(maps[f"{axis}_bounds"].values) for axis in ("latitude", "longitude")]
+    synthetic, assessed = bool(maps.attrs["synthetic"]), maps["assessed"].values
+    large, small = (Atlas(*edges, side, synthetic) for side in (LARGE_SIDE, SMALL_SIDE))
+    months = dict(enumerate(calendar.month_name[1:]))
+    hours = {hour: f"{hour:02}:00" for hour in range(24)}
+    return {
+        "about": maps.attrs,
+        "all": _panels(large, maps["frequency"].values[None], {0: "Frequency"}),
+        "assessed": large.picture(np.where(assessed, assessed / assessed.max(), np.nan), WATCHED),
+        "assessed_scale": (WATCHED, [0, f"{assessed.max():,} slots"]),
+        "by": {
+            "month": _panels(small, maps["frequency_by_month"].values, months),
+            "local solar hour": _panels(small, maps["frequency_by_hour"].values, hours),
+        },
+    }
+
+
+def _panels(atlas: Atlas, frequency: Array, names: Mapping[int, str]) -> dict[str, Any]:
+    """On a scale of square roots, up to the 99th percentile of the cells with any top."""
+    some = frequency[frequency > 0]
+    highest = float(np.quantile(some, 0.99)) if len(some) else 0.01
+    shares = np.sqrt(np.minimum(frequency / highest, 1))
+    return {
+        "scale": (FREQUENT, [f"{100 * highest * (n / 4) ** 2:.3g}%" for n in range(5)]),
+        "pictures": [
+            (name, atlas.picture(shares[n], FREQUENT))
+            for n, name in names.items()
+            if not np.isnan(shares[n]).all()
+        ],
+    }

@@ -1,0 +1,96 @@
+"""The page of `ot explain`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray
+from PIL import Image, ImageDraw
+
+from stormlens.kernels.jit import Array
+from stormlens.report import figures
+from stormlens.report.page import render
+from stormlens.report.pictures import coloured, jpeg_url, picture_url
+from stormlens.report.sandwich import COLD_COLOURS, COLD_K
+from stormlens.report.subjects import Curve
+
+FOR_AND_AGAINST = ("#053061", "#4393c3", "#f7f7f7", "#d6604d", "#67001f")
+CHANCES = ("#ffffff", "#fdbb84", "#e34a33", "#4a0010")
+SMALLEST_SIDE, LARGEST_SIDE = 400, 1400
+
+
+class SceneView(NamedTuple):
+    maps: xarray.Dataset
+    point: tuple[int, int]
+    terms_at_point: pd.DataFrame
+    sandwich: Image.Image
+    synthetic: bool
+
+    def marked(self, picture: Image.Image) -> Image.Image:
+        """With a ring around the point."""
+        picture = picture.copy()
+        picture.thumbnail((LARGEST_SIDE, LARGEST_SIDE))
+        zoom = -(-SMALLEST_SIDE // max(picture.size))
+        picture = picture.resize(
+            (picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST
+        )
+        y, x = (
+            (place - int(self.maps[axis][0]) + 0.5) * picture.width / self.maps.sizes["x"]
+            for axis, place in zip("yx", self.point, strict=True)
+        )
+        radius, pen = max(picture.size) / 28, ImageDraw.Draw(picture)
+        pen.ellipse(
+            (x - radius, y - radius, x + radius, y + radius), None, "black", int(radius / 8)
+        )
+        if self.synthetic:
+            pen.text((6, 4), "synthetic data", "#a33a00", stroke_width=2, stroke_fill="white")
+        return picture
+
+    def map_of(self, values: Array, low: float, high: float, stops: Sequence[str]) -> str:
+        return picture_url(self.marked(Image.fromarray(coloured(values, low, high, stops))))
+
+
+def explanation_page(
+    curves: Sequence[Curve],
+    density: str,
+    revisions: Sequence[Mapping[str, Any]],
+    scene: SceneView | None,
+    settings: Mapping[str, Any],
+) -> str:
+    """`density` says whose pixels the curves are drawn over."""
+    marks, shown = {}, None
+    if scene:
+        rows = scene.terms_at_point.to_dict("records")
+        marks = {(row["part"], row["term"]): (row["value"], row["second_value"]) for row in rows}
+        shown = _shown(scene) | {"rows": rows}
+    synthetic = bool(settings["model_trained_on"])
+    marked = (c._replace(mark=marks.get((c.part, c.name), ())[: len(c.features)]) for c in curves)
+    return render(
+        "explanation.html",
+        curves=[(curve, figures.curve(curve, synthetic)) for curve in marked],
+        density=density if any(curve.pixels.any() for curve in curves) else None,
+        revisions=revisions,
+        scene=shown,
+        settings=settings,
+    )
+
+
+def _shown(scene: SceneView) -> dict[str, Any]:
+    maps = scene.maps
+    limit = max(float(np.ceil(np.nanmax(abs(maps["contribution"].values)))), 1.0)
+    point = maps.sel(y=scene.point[0], x=scene.point[1]).drop_dims("term")
+    return {
+        **maps.attrs,
+        "synthetic": scene.synthetic,
+        "point": {name: own.item() for name, own in point.variables.items()},
+        "sandwich": jpeg_url(scene.marked(scene.sandwich)),
+        "cold": (COLD_COLOURS, [f"{kelvin} K" for kelvin in COLD_K]),
+        "probability": scene.map_of(maps["probability"].values, 0, 1, CHANCES),
+        "chances": (CHANCES, [0, 0.5, 1]),
+        "terms": [
+            (name, scene.map_of(own, -limit, limit, FOR_AND_AGAINST))
+            for name, own in zip(maps["term"].values, maps["contribution"].values, strict=True)
+        ],
+        "added": (FOR_AND_AGAINST, [f"{-limit:g}", 0, f"+{limit:g}"]),
+    }

@@ -1,0 +1,105 @@
+"""Maps of a latitude-longitude grid, drawn with no plotting library and no download.
+
+outlines.npz has Natural Earth's coasts, large lakes and borders (public domain) where GOES can see
+them: longitude and latitude in hundredths of a degree, and where each line starts.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw
+
+from stormlens.kernels.jit import Array
+from stormlens.report.pictures import NOT_ASSESSED, palette_of, picture_url
+
+SHADES = 250
+BLANK, GRATICULE, BORDER, COAST, NOTICE = range(SHADES, SHADES + 5)
+LINE_COLOURS = ("#9aa3ad", "#66707a", "#10161c", "#a33a00")
+LEAST_SPAN_DEG = 12  # so that a small grid still shows some border
+
+
+@cache
+def _outlines() -> dict[str, Array]:
+    with np.load(Path(__file__).with_name("outlines.npz")) as file:
+        return dict(file)
+
+
+class Atlas:
+    """Several fields on one grid. Its lines are drawn once."""
+
+    def __init__(self, south_north: Array, west_east: Array, side: int, synthetic: bool) -> None:
+        """The arrays are the edges of the cells, rising."""
+        west_east = west_east - 360 * (west_east[0] >= 90)
+        (self._south, self._north), (self._west, self._east) = map(_span, (south_north, west_east))
+        wide = (self._east - self._west) * math.cos(math.radians(np.mean(south_north)))
+        scale = side / max(wide, self._north - self._south)
+        self._size = max(round(wide * scale), 1), max(round((self._north - self._south) * scale), 1)
+        # Each pixel's cell, in a field that has a blank one added on every side.
+        self._rows = np.searchsorted(
+            south_north, np.linspace(self._north, self._south, self._size[1])
+        )
+        self._columns = np.searchsorted(
+            west_east, np.linspace(self._west, self._east, self._size[0])
+        )
+        self._lines = np.asarray(self._draw_lines(side > 500, synthetic))
+
+    def picture(self, shares: Array, stops: Sequence[str]) -> str:
+        """`shares` are of the colour scale, from 0 to 1; NaN where a cell was not assessed."""
+        shades = np.nan_to_num(np.rint(shares * (SHADES - 1)), nan=BLANK).astype(np.uint8)
+        pixels = np.pad(shades, 1, constant_values=BLANK)[self._rows].take(self._columns, axis=1)
+        picture = Image.fromarray(np.maximum(pixels, self._lines))
+        lines = [ImageColor.getrgb(colour) for colour in LINE_COLOURS]
+        picture.putpalette(
+            np.vstack([palette_of(stops, SHADES), NOT_ASSESSED, *lines]).astype(np.uint8).tobytes()
+        )
+        return picture_url(picture)
+
+    def _place(self, east: Array | float, north: Array | float) -> Array:
+        across = (east - self._west) / (self._east - self._west) * (self._size[0] - 1)
+        down = (self._north - north) / (self._north - self._south) * (self._size[1] - 1)
+        return np.stack([across, down], axis=-1)
+
+    def _draw_lines(self, is_large: bool, synthetic: bool) -> Image.Image:
+        pen = ImageDraw.Draw(picture := Image.new("L", self._size))
+        pen.fontmode = "1"  # a blend of two colours' numbers would be another colour
+        if is_large:
+            self._draw_graticule(pen)
+        for name, colour in (("borders", BORDER), ("coasts", COAST)):
+            points, starts = (
+                self._place(*(_outlines()[name].T / 100)),
+                _outlines()[f"{name}_starts"],
+            )
+            near = (np.maximum.reduceat(points, starts) >= 0) & (
+                np.minimum.reduceat(points, starts) <= self._size
+            )
+            ends = np.append(starts[1:], len(points))
+            for line in np.flatnonzero(near.all(axis=1)):
+                pen.line(points[starts[line] : ends[line]].ravel().tolist(), colour)
+        if synthetic:
+            pen.text((self._size[0] - 80, 3), "synthetic data", NOTICE)
+        return picture
+
+    def _draw_graticule(self, pen: ImageDraw.ImageDraw) -> None:
+        span = max(self._north - self._south, self._east - self._west)
+        step = next(step for step in (2, 5, 10, 20, 30, 60) if span / step <= 9)
+        for north in range(math.ceil(self._south / step) * step, math.ceil(self._north), step):
+            y = self._place(self._west, north)[1]
+            pen.line((0, y, self._size[0], y), GRATICULE)
+            pen.text((3, y - 14), f"{abs(north)}°{'NS'[north < 0]}", COAST, font_size=12)
+        for east in range(math.ceil(self._west / step) * step, math.ceil(self._east), step):
+            x, degrees = self._place(east, self._north)[0], (east + 180) % 360 - 180
+            pen.line((x, 0, x, self._size[1]), GRATICULE)
+            pen.text(
+                (x + 3, self._size[1] - 16),
+                f"{abs(degrees)}°{'EW'[degrees < 0]}",
+                COAST,
+                font_size=12,
+            )
+
+
+def _span(edges: Array) -> tuple[float, float]:
+    margin = max((LEAST_SPAN_DEG - (edges[-1] - edges[0])) / 2, 0.03 * (edges[-1] - edges[0]))
+    return float(edges[0] - margin), float(edges[-1] + margin)

@@ -1,0 +1,24 @@
+"""The sandwich picture: cold cloud in colour, over the visible image. It is only for the eye."""
+
+import numpy as np
+from PIL import Image
+
+from stormlens.kernels.geometry import FINE
+from stormlens.kernels.jit import Array
+from stormlens.report.pictures import KELVIN_RANGE, coloured, greys
+
+COLD_K = (200, 240)
+COLD_COLOURS = ("#b00020", "#ff7f00", "#ffe600", "#40e0a0", "#30b0ff", "#5060ff")
+
+
+def sandwich(kelvin: Array, reflectance: Array, sunlit: Array) -> Image.Image:
+    """At 0.5 km. Channel 13 stands in for the visible image where that is dark or missing."""
+    kelvin, sunlit = (own.repeat(FINE, axis=0).repeat(FINE, axis=1) for own in (kelvin, sunlit))
+    picture, visible = greys(kelvin, *KELVIN_RANGE[::-1]), sunlit & np.isfinite(reflectance)
+    if visible.any():
+        white = max(float(np.quantile(reflectance[visible], 0.999)), 0.05)
+        picture[visible] = greys(reflectance, 0, white)[visible]
+    cold = kelvin <= COLD_K[1]
+    tint = coloured(kelvin[cold], *COLD_K, COLD_COLOURS) / 255
+    picture[cold] = picture[cold] * (0.25 + 0.75 * tint)
+    return Image.fromarray(picture)
