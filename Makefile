@@ -1,6 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $(BIN)/python --constraint constraints.txt
+
+unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes
 
 .PHONY: demo test lint bench scale resolve schemas
 
@@ -26,21 +28,21 @@ bench: .venv/dev
 scale: .venv/dev
 	$(BIN)/python -m bench.scale
 
-resolve: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet uv
-	echo 'torch>=2.13' | $(BIN)/uv pip compile --system-certs --no-annotate --extra gpu pyproject.toml -
+resolve: | $(BIN)/uv
+	$(BIN)/uv pip compile --system-certs --no-annotate --extra gpu --extra torch pyproject.toml
 
 schemas: .venv/dev
 	$(BIN)/python -m schemas.generate
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv  # it installs PyTorch in a fraction of pip's time
 
-.venv/base: pyproject.toml constraints.txt | $(BIN)/python
+.venv/base: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps cucim-cu13  # tests only read it, and its CUDA libraries are a gigabyte
 	touch $@ .venv/base

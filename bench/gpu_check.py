@@ -1,6 +1,6 @@
 """The GPU tests, then the GPU benchmarks on the first card, and one table of the results.
 
-Usage: python bench/gpu_check.py [--scenes 1024] [--work DIR]
+Usage: python bench/gpu_check.py [--scenes 1024] [--only WORD...] [--work DIR]
 
 It needs no install and no network. A step that lacks a library is skipped, and named.
 """
@@ -87,6 +87,7 @@ def main():
         "--scenes", type=int, default=1024, help="a quarter lie on the card at once"
     )
     parser.add_argument("--repeats", type=int, default=8, help="of a kernel, and of the archive")
+    parser.add_argument("--only", nargs="+", default=[""], help="words of the steps to run")
     parser.add_argument("--work", help="where to put about 7 MB a scene for the run")
     arguments = parser.parse_args()
     try:
@@ -110,6 +111,8 @@ def main():
             "SmoothGrad": gpu_concepts.saliency(work),
             "concept discovery": gpu_concepts.discovery(work, notes),
         }.items():
+            if not any(word in name for word in arguments.only):
+                continue
             print(f"{time.monotonic() - started:4.0f} s: {name}", file=sys.stderr, flush=True)
             try:
                 for row in step:  # one by one, so that a failure keeps those before it

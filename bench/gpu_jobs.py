@@ -18,14 +18,16 @@ from stormlens.benchmark.stand_ins import synthetic_model
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.count import CountScenes
 from stormlens.overshoot.detect import ot_detect
-from stormlens.overshoot.detectors import choose_method
 from stormlens.overshoot.labels import with_labels
+from stormlens.overshoot.method import choose_method
+from stormlens.overshoot.score import ScoreScenes
 from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic
 from stormlens.runtime.batches import reduce
 from stormlens.runtime.device import Gpu
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.selection import select_stored
 from stormlens.settings import Verify
+from stormlens.verify.sums import Sums
 from tests.support import scans
 
 MOST_PROCESSES = 16  # each takes half a gigabyte of the card for its context
@@ -71,7 +73,7 @@ def deliver(scenes):
 
 
 def jobs(sample, scenes, passes, work):
-    archive, model, settings = work / "archive", synthetic_model(), Verify()
+    archive, model, settings = work / "archive", synthetic_model(night=True), Verify()
     write_archive(sample, scenes, archive)
     store = open_store(archive)
     slabs = [with_labels(slab, store) for slab in select_stored(store, settings)] * passes
@@ -80,7 +82,7 @@ def jobs(sample, scenes, passes, work):
     counts = {}
 
     def count(engine, name, slabs, _):
-        records = reduce(engine, job, slabs, scenes * len(slabs), settings)
+        records = reduce(engine, job, slabs, scenes * len(slabs), settings).records
         counts[name] = records[: len(records) // len(slabs)]
 
     started = time.perf_counter()
@@ -109,6 +111,13 @@ def jobs(sample, scenes, passes, work):
             "archive to counts / read, decode and copy", ours, floor, "scenes/s", 0.8, "1,500/s"
         )
         yield Row("archive to counts / the host's CPUs", ours, scenes / took["cpu"], "scenes/s")
+        detailed = ScoreScenes(
+            settings, job.detector, sums=Sums((3, 9, 27), (5, 10, 20), True), has_parts=True
+        )
+        took = in_turns(
+            {"gpu": lambda _: reduce(gpu, detailed, slabs[:2], 2 * scenes, settings)}, 2
+        )
+        yield Row("archive to all scores", 2 * scenes / took["gpu"], None, "scenes/s")
         on_gpu = {"device": "gpu", "scheduler": gpu.address}
         took = in_turns(
             {

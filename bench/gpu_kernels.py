@@ -12,6 +12,7 @@ from stormlens.kernels import cells, ebm
 from stormlens.kernels.flood import flood
 from stormlens.kernels.jit import map_arrays
 from stormlens.kernels.overshoot import detect_by_model, detect_by_texture, find_features
+from stormlens.kernels.parts import detect_by_parts, find_extended_features
 from stormlens.kernels.texture import texture_of
 from stormlens.runtime import staging
 from tests.support import scans
@@ -96,10 +97,12 @@ def speed(sample, scenes, repeats):
         must=0.2,
         aim="0.5x",
     )
-    centres = map_arrays(cupy.asarray, scans.centres(scan.infrared.shape))
+    texture = map_arrays(cupy.asarray, scans.by_texture(scan.infrared.shape))
+    parts = map_arrays(cupy.asarray, scans.synthetic_parts())
     for work, function in (
         ("features alone", lambda: find_features(scan)),
-        ("infrared-window tops", lambda: detect_by_texture(scan, centres)),
+        ("infrared-window tops", lambda: detect_by_texture(scan, *texture)),
+        ("extended features and model", lambda: detect_by_parts(scan, *parts)),
     ):
         yield Row(work, scenes / card_seconds(function, repeats), None, "scenes/s")
 
@@ -124,7 +127,9 @@ def agreement(sample):
     for work, function, more in (
         ("features", find_features, ()),
         ("model", detect_by_model, (scans.synthetic_tables(), HIGHEST_NO)),
-        ("infrared window", detect_by_texture, (scans.centres(sample.infrared.shape),)),
+        ("infrared window", detect_by_texture, scans.by_texture(sample.infrared.shape)),
+        ("extended features", find_extended_features, ()),
+        ("extended model", detect_by_parts, scans.synthetic_parts()),
     ):
         ours, cpu = staging.run_on_card(function, sample, *more), function(sample, *more)
         same = [

@@ -8,8 +8,9 @@ import joblib
 import numpy as np
 
 import stormlens
+from stormlens.benchmark.stand_ins import synthetic_model
+from stormlens.overshoot.fit import boost, from_interpret
 from stormlens.overshoot.sample import Sample
-from stormlens.overshoot.train import fit, from_interpret
 from stormlens.settings import Train
 from tests.support.real import DATA, retimed_copy
 
@@ -47,7 +48,9 @@ def make_model(pairs, work):
     table = table[random.random(len(table)) < np.where(table[:, 2] < 250, 1, 0.1)]
     logit = 6 * table[:, 1] + np.maximum(222 - table[:, 2], -25) / 5 - 1
     labels = random.logistic(size=len(table)) < logit
-    classifier = fit(Sample(table, labels, np.ones(len(table))), Train(bags=2))
+    sample = Sample(dict(zip(names, table.T, strict=True)), labels, np.ones(len(table)))
+    classifier = boost(sample, Train(bags=2))
     joblib.dump(classifier, work / "classifier.joblib")
-    from_interpret(classifier).save(work / "model.json")
+    day = dict(zip(("intercept", "terms"), from_interpret(classifier), strict=True))
+    synthetic_model(night=True).model_copy(update=day).save(work / "model.json")
     return work / "model.json", work / "classifier.joblib"

@@ -148,7 +148,7 @@ class Suite:
             self.folder / name for name in ("abi", "model.json", "features")
         )
         write_synthetic(synthetic_scenes(6, (500, 500), hours=(18, 20)), archive)
-        stormlens.ot_train(archive, model, sample_size=20_000, bags=1)
+        stormlens.ot_train(archive, model, sample_size=20_000)
         stormlens.ot_features(archive, features)
         pixels = stormlens.open(features).to_dataarray().values.reshape(3, -1).T
         pixels = np.nan_to_num(pixels)

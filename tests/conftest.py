@@ -33,7 +33,7 @@ def storms(tmp_path_factory):
         archive=folder / "archive.zarr",
         model=folder / "model.json",
         tops=folder / "tops.zarr",
-        fit={"sample_size": 3000, "bags": 1},
+        fit={"sample_size": 3000},
     )
     write_synthetic(made.scenes, made.archive)
     stormlens.ot_train(made.archive, made.model, **made.fit)

@@ -33,7 +33,7 @@ from stormlens.settings import Run  # noqa: E402
 
 SIMULATED = "NUMBA_ENABLE_CUDASIM" in os.environ
 SHAPE = (9, 12) if SIMULATED else (140, 270)
-MODEL, BOX = synthetic_model(), "-110,30,-101.1,50"
+MODEL, BOX = synthetic_model(night=True), "-110,30,-101.1,50"
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def on_both(job, folder, scheduler):
     [
         ("ot_features", {"batch_scenes": 1, "chunk_scenes": 1}),
         ("ot_detect", {"model": MODEL, "bbox": BOX, "chunk_size": SHAPE[0], "tile_size": SHAPE[0]}),
-        ("ot_detect", {"end": "2024-05-26"}),
+        ("ot_detect", {"end": "2024-05-26", "tropopause": 220}),
         (
             "texture_store",
             {"variable": "temperature", "window": 3, "levels": 4, "end": "2024-05-26"},
@@ -71,6 +71,17 @@ def on_both(job, folder, scheduler):
 )
 def test_a_job_on_an_archive(archive, engine, tmp_path, name, settings):
     on_both(partial(getattr(stormlens, name), archive, **settings), tmp_path, engine.address)
+
+
+def test_comparing_and_explaining(archive, engine, tmp_path):
+    synthetic_model("extended", night=True).save(model := tmp_path / "model.json")
+    compare = partial(
+        stormlens.ot_compare, [model, "infrared-window"], labels=archive, end="2024-05-26"
+    )
+    on_both(compare, tmp_path / "compared", engine.address)
+    if not SIMULATED:  # drawing its page takes seconds
+        explain = partial(stormlens.ot_explain, model, sources=archive, time="2024-05-25T18:00")
+        on_both(explain, tmp_path / "explained", engine.address)
 
 
 def test_segments(archive, engine, tmp_path):
@@ -105,11 +116,10 @@ def test_noaa_files_with_flags(engine, tmp_path):
 
 
 def test_training(engine, tmp_path):
-    pytest.importorskip("interpret")
     write_synthetic(synthetic_scenes(2, (24, 24), hours=(18,)), tmp_path / "archive")
 
     def train(folder, **settings):
-        fit = {"sample_size": 600, "bags": 1, "validate_from": "2024-05-26"}
+        fit = {"sample_size": 600, "validate_from": "2024-05-26"}
         stormlens.ot_train(tmp_path / "archive", folder / "model.json", **fit, **settings)
 
     on_both(train, tmp_path, engine.address)

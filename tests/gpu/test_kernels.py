@@ -8,13 +8,24 @@ import pytest
 
 from stormlens.kernels import ebm
 from stormlens.kernels.counts import count_pairs
+from stormlens.kernels.features import FEATURES
 from stormlens.kernels.gpu import counts, sweep
 from stormlens.kernels.gpu import tally as gpu_tally
-from stormlens.kernels.illumination import IN_VIEW, LIMB, LOW_SUN, illuminate
+from stormlens.kernels.illumination import IN_VIEW, LIMB, LOW_SUN
+from stormlens.kernels.infrared_window import Limits
 from stormlens.kernels.overshoot import detect_by_model, detect_by_texture, find_features
+from stormlens.kernels.parts import detect_by_parts, find_extended_features
 from stormlens.kernels.tally import NO, YES, absent, tally
 from stormlens.runtime.staging import run_on_card
-from tests.support.scans import arrays_in, centres, synthetic_scan, synthetic_tables
+from tests.support.scans import (
+    arrays_in,
+    at_dusk,
+    by_texture,
+    centres,
+    synthetic_parts,
+    synthetic_scan,
+    synthetic_tables,
+)
 
 SIMULATED = "NUMBA_ENABLE_CUDASIM" in os.environ
 MODEL, HALF = synthetic_tables(), ebm.threshold_step(0.5)
@@ -59,9 +70,7 @@ def test_a_tile_with_its_halo_and_a_box(tile):
 def test_the_limb_a_low_sun_and_space():
     scan = synthetic_scan((1, 3, 30), origin=ON_THE_LIMB, max_zenith=80)
     assert same_as_cpu(find_features, scan) == {LIMB, NO}
-    dusk = synthetic_scan((1, 3, 30), origin=(0.135, 0.0))
-    halfway = np.median(1 / illuminate(dusk.light)[0])
-    dusk = dusk._replace(light=dusk.light._replace(min_sun_cosine=halfway))
+    dusk = at_dusk(synthetic_scan((1, 3, 30), origin=(0.135, 0.0)))
     assert same_as_cpu(find_features, dusk) == {LOW_SUN, NO}
     space = synthetic_scan((1, 3, 30), origin=(0.151, 0.0))
     assert same_as_cpu(detect_by_model, space, MODEL, HALF) == {LIMB}
@@ -85,13 +94,38 @@ def test_a_model_with_no_pair_and_crowded_cuts():
 @pytest.mark.parametrize("shape", [(2, 14, 23), (1, 9, 131), *LARGE])
 def test_crowded_tops_beside_gaps(shape):
     scan = synthetic_scan(shape, gaps=0.01, spread_k=0)
-    assert same_as_cpu(detect_by_texture, scan, centres(shape)) >= {IN_VIEW, NO, YES}
+    assert same_as_cpu(detect_by_texture, scan, *by_texture(shape)) >= {IN_VIEW, NO, YES}
+
+
+def test_tops_under_an_uneven_tropopause_with_holes():
+    shape = (1, 14, 23) if SIMULATED else (2, 500, 500)
+    kelvin = np.random.default_rng(0).choice([210, 216, 225, np.nan], (shape[0], 64, 64))
+    scan, limits = synthetic_scan(shape, gaps=0.01, spread_k=3), Limits(np.float32(kelvin), 3, 5)
+    assert same_as_cpu(detect_by_texture, scan, centres(shape), limits) == {IN_VIEW, NO, YES}
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 3, 2), (1, 2, sweep.COLUMNS), *LARGE])
+def test_extended_features_and_both_parts_at_dusk(shape):
+    scan = at_dusk(synthetic_scan(shape, gaps=0.002))
+    same_as_cpu(find_extended_features, scan)
+    same_as_cpu(detect_by_parts, scan, *synthetic_parts())
+
+
+def test_parts_in_a_tile_with_a_box_on_the_limb_and_without_channel_2():
+    day, night = synthetic_parts(FEATURES)
+    scan = at_dusk(synthetic_scan((1, 8, 30), origin=ON_THE_LIMB))
+    scan = boxed_tile(scan, (3, 6, 2, 27))
+    assert LIMB in same_as_cpu(find_extended_features, scan)
+    assert LOW_SUN not in same_as_cpu(detect_by_parts, scan, day, night)
+    same_as_cpu(detect_by_parts, scan._replace(visible=absent(np.uint16)), day, night)
+    dusk = at_dusk(synthetic_scan((1, 2, 9)))
+    assert LOW_SUN in same_as_cpu(detect_by_parts, dusk, synthetic_parts()[0], None)
 
 
 def test_tops_in_a_tile_on_the_limb():
     shape = (1, 16, 24)
     scan = boxed_tile(synthetic_scan(shape, origin=ON_THE_LIMB, spread_k=0), (1, 15, 2, 21))
-    assert same_as_cpu(detect_by_texture, scan, centres(shape, ON_THE_LIMB)) >= {LIMB, NO, YES}
+    assert same_as_cpu(detect_by_texture, scan, *by_texture(shape, ON_THE_LIMB)) >= {LIMB, NO, YES}
 
 
 @pytest.mark.parametrize("shape", [(3, 1, 1), (2, 1, gpu_tally.BLOCK + 1), *LARGE])

@@ -261,7 +261,7 @@ def test_a_new_release_tries_every_commands_bad_files_again(night, tmp_path, mon
 def test_a_late_scene_does_not_replace_the_model_of_existing_detections(storms, tmp_path, command):
     text = (
         f'[[steps]]\ncommand = "ot train"\narchive = "{storms.archive}"\noutput = "m.json"\n'
-        "sample_size = 3000\nbags = 1\n"
+        "sample_size = 3000\n"
         f'[[steps]]\ncommand = "ot detect"\nsources = "{storms.archive}"\nmodel = "m.json"\n'
         'output = "tops"\n'
     )

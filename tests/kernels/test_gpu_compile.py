@@ -17,13 +17,14 @@ from stormlens.kernels.gpu import (
     infrared_window,
     jit,
     overshoot,
+    parts,
     tally,
     texture,
 )
 from stormlens.kernels.tally import absent
 from tests.gpu.no_card import cupy as stand_in
 from tests.support.fields import cell_rule, texture_plan
-from tests.support.scans import centres, synthetic_scan, synthetic_tables
+from tests.support.scans import by_texture, synthetic_parts, synthetic_scan, synthetic_tables
 
 MODULES = [import_module(f"{gpu.__name__}.{found.name}") for found in iter_modules(gpu.__path__)]
 IN_FLOAT64 = (texture._quantise, cells._smooth_down, cells._smooth_across)
@@ -48,8 +49,11 @@ def launches():
         for each in (scan, scan._replace(visible=absent(np.uint16), labels=absent(np.int8))):
             overshoot.find_features(each)
             overshoot.detect_by_model(each, synthetic_tables(), 7)
+        parts.detect_by_parts(scan, *synthetic_parts())
         kelvin, codes = overshoot.viewed_temperature(scan)
-        tally.tally(infrared_window.detect_tops(kelvin, centres(kelvin.shape)), codes, scan.labels)
+        tally.tally(
+            infrared_window.detect_tops(kelvin, *by_texture(kelvin.shape)), codes, scan.labels
+        )
         counts.count_pairs(kelvin.ravel(), kelvin.ravel())
         counts.count_pairs(scan.labels.ravel(), kelvin.ravel())
         texture.texture_of(kelvin, (0.0, 1.0), texture_plan(), (-3, -3), kelvin.shape[1:])

@@ -3,14 +3,16 @@ import pytest
 from scipy import ndimage
 
 from stormlens.kernels.geometry import sines
-from stormlens.kernels.infrared_window import detect_tops
+from stormlens.kernels.infrared_window import detect_tops, same_limits
 from tests.support.reference import tops_by_geodesics
 
 
-def detect(kelvin, x=0.0, y=0.0):
+def detect(kelvin, x=0.0, y=0.0, tropopause=215):
     angles = x + 56e-6 * np.arange(kelvin.shape[1]), y - 56e-6 * np.arange(kelvin.shape[0])
     centres = sines(angles[0][None], angles[1][None])
-    return detect_tops(kelvin[None].astype("f4"), centres)[0], angles
+    return detect_tops(
+        kelvin[None].astype("f4"), centres, same_limits((1, *kelvin.shape), tropopause)
+    )[0], angles
 
 
 def anvil(background=220.0, **tops):
@@ -36,6 +38,20 @@ def anvil(background=220.0, **tops):
 )
 def test_each_limit_of_the_method_at_nadir(kelvin, columns):
     assert np.flatnonzero(detect(kelvin)[0][15]).tolist() == columns
+
+
+@pytest.mark.parametrize(
+    ("tropopause", "kelvin", "found"),
+    [
+        (222, anvil(232, x15=222), True),
+        (222, anvil(232, x15=222.1), False),
+        (222, anvil(232.1, x15=220), False),
+        (205, anvil(225, x15=205), True),  # anvils need be no colder than without it
+        (205, anvil(225, x15=205.1), False),
+    ],
+)
+def test_the_limits_follow_the_tropopause(tropopause, kelvin, found):
+    assert detect(kelvin, tropopause=tropopause)[0].sum() == found
 
 
 def test_a_candidate_whose_anvil_is_missing_is_not_assessed():

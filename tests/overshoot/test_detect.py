@@ -93,7 +93,15 @@ def test_detections_are_the_models_probabilities_of_the_features(storms, tmp_pat
 @pytest.mark.parametrize("folder", ["day", "night"])
 def test_a_low_sun_is_said_and_is_not_no_storm(real, storms, tmp_path, command, folder):
     code, printed = command(
-        "ot", "detect", real / "abi" / folder, "--model", storms.model, "-o", tmp_path
+        "ot",
+        "detect",
+        real / "abi" / folder,
+        "--model",
+        storms.model,
+        "--part",
+        "day",
+        "-o",
+        tmp_path,
     )
     assert code == 0
     assert "of the pixels were not assessed: the sun was too low" in printed
@@ -115,10 +123,18 @@ def test_flagged_pixels_and_those_outside_the_box_are_not_assessed(storms, tmp_p
     np.testing.assert_array_equal(scene["detected"].isnull(), outside | np.eye(12, 16, dtype=bool))
 
 
-def test_a_model_does_not_fit_data_without_channel_2(storms, tmp_path, command):
+def test_a_day_part_does_not_fit_data_without_channel_2(storms, tmp_path, command):
     output = tmp_path / "new" / "tops"
     code, printed = command(
-        "ot", "detect", write_abi(tmp_path, 13), "--model", storms.model, "-o", output
+        "ot",
+        "detect",
+        write_abi(tmp_path, 13),
+        "--model",
+        storms.model,
+        "--part",
+        "day",
+        "-o",
+        output,
     )
     assert (code, printed.count("\n"), "leave out --model" in printed) == (1, 1, True)
     assert not output.parent.exists()
@@ -160,6 +176,7 @@ def test_only_scenes_with_new_input_are_redone_and_their_labels_stay(storms, tmp
     [
         ({"model": None}, "method explainable boosting machine, not infrared"),
         ({"max_zenith": 70}, "max_zenith 65.0, not 70.0"),
+        ({"part": "day"}, "part both, not day"),
         ({"threshold": 0.9}, "threshold"),
         ({"bbox": "-110,30,-90,50"}, "bbox"),
     ],

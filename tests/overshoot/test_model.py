@@ -24,7 +24,11 @@ def test_a_model_saved_again_by_an_editor_is_the_same_model(storms, tmp_path, en
         (lambda m: m["terms"][4]["scores"][1].insert(2, "x"), "terms.4.scores.1.2, .* number"),
         (lambda m: m.update(threshold=1.5), "threshold, input should be less than 1"),
         (lambda m: m.pop("intercept"), "intercept, field required"),
-        (lambda m: m.update(format=2), "Upgrade stormlens"),
+        (lambda m: m.update(format=3), "Upgrade stormlens"),
+        (
+            lambda m: m["night"]["terms"][0].update(features=["brightness"]),
+            "night, .* needs the sun",
+        ),
         (lambda m: m.clear(), "is not a model"),
     ],
 )

@@ -4,14 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 import stormlens
 from stormlens.archive.store import open_store
+from stormlens.kernels.features import FEATURES
+from stormlens.kernels.parts import EXTENDED_FEATURES
+from stormlens.overshoot.fit import boost, fit, from_interpret
+from stormlens.overshoot.model import Part
 from stormlens.overshoot.sample import DrawSample, Sample
 from stormlens.overshoot.split import split_days
 from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic
 from stormlens.overshoot.threshold import best_threshold
-from stormlens.overshoot.train import fit, from_interpret
 from stormlens.runtime.batches import reduce
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.selection import select_stored
@@ -20,26 +24,71 @@ from tests.support.noaa_files import minutes, write_radar, write_scan
 from tests.support.stores import loaded
 
 
-def draw(archive, **options):
+def draw(archive, part="day", **options):
     settings = Train(**options)
     with start_engine(settings) as engine:
         scenes = select_stored(open_store(archive), settings)
-        return Sample.of(reduce(engine, DrawSample(settings), scenes, len(scenes), settings))
+        return Sample.of(reduce(engine, DrawSample(settings), scenes, len(scenes), settings), part)
 
 
-def test_our_kernel_gives_interprets_probabilities(storms):
-    classifier = fit(draw(storms.archive, sample_size=6000), Train(bags=2))
-    model = from_interpret(classifier)
-    table = draw(storms.archive, sample_size=10**6).features
+def log_loss(probability, labels):
+    return -np.mean(np.log(np.where(labels, probability, 1 - probability).clip(1e-7)))
+
+
+@pytest.fixture(scope="module")
+def boosted(storms):
+    """interpret's model of every pixel of the first four days."""
+    return boost(draw(storms.archive, sample_size=10**6, end="2024-05-29"), Train(bags=2))
+
+
+def test_our_kernel_gives_interprets_probabilities(storms, boosted):
+    intercept, terms = from_interpret(boosted)
+    table = np.stack(list(draw(storms.archive, sample_size=10**6).features.values()), axis=1)
     table = np.concatenate([table, [[0, 0, 150], [255, 1, 340]]], dtype=np.float32)
-    assert [term.features for term in model.terms][3:] == [
-        ["brightness", "cool_contrast"],
-        ["brightness", "temperature"],
-        ["cool_contrast", "temperature"],
+    assert [term.name for term in terms][3:] == [
+        "brightness and cool_contrast",
+        "brightness and temperature",
+        "cool_contrast and temperature",
     ]
-    expected = classifier.predict_proba(table)[:, 1]
+    expected = boosted.predict_proba(table)[:, 1]
     assert expected.max() > 0.5
-    np.testing.assert_allclose(model.probability(*table.T), expected, atol=1e-5, rtol=0)
+    ours = Part(threshold=0.5, intercept=intercept, terms=terms)
+    found = ours.probability(**dict(zip(FEATURES, table.T, strict=True)))
+    np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0)
+
+
+def test_newton_steps_on_a_sample_fit_as_well_as_interpret_on_every_pixel(storms, boosted):
+    intercept, terms = fit(draw(storms.archive, sample_size=15_000, end="2024-05-29"), Train())
+    later = draw(storms.archive, sample_size=10**6, start="2024-05-29")
+    ours = Part(threshold=0.5, intercept=intercept, terms=terms).probability(**later.features)
+    theirs = boosted.predict_proba(np.stack(list(later.features.values()), axis=1))[:, 1]
+    assert log_loss(ours, later.labels) < 1.01 * log_loss(theirs, later.labels)
+
+
+def test_a_fit_finds_planted_curves_and_copes_with_a_constant_feature():
+    random = np.random.default_rng(0)
+    kelvin, brightness = np.float32(random.uniform([[200], [0]], [[300], [255]], (2, 200_000)))
+    logit = np.sin(kelvin / 10) + brightness / 100 - 3
+    features = {"brightness": brightness, "cool_contrast": 0 * kelvin, "temperature": kelvin}
+    sample = Sample(features, random.logistic(size=len(logit)) < logit, np.ones(len(logit)))
+    intercept, terms = fit(sample, Train())
+    found = Part(threshold=0.5, intercept=intercept, terms=terms).probability(**features)
+    assert abs(found - expit(logit)).mean() < 0.012
+    assert np.corrcoef(terms[2].scores[1:], np.sin(np.array(terms[2].cuts[0]) / 10))[0, 1] > 0.98
+    assert (terms[1].cuts, terms[1].pixels) == ([[]], [200_000])
+
+
+def test_the_extended_set_adds_the_night_parts_features_to_the_day_part(storms, tmp_path):
+    model = stormlens.ot_train(
+        storms.archive, tmp_path / "m.json", feature_set="extended", **storms.fit
+    )
+    assert [term.name for term in model.terms[:8]] == list(EXTENDED_FEATURES)
+    assert model.night == stormlens.load_model(storms.model).night
+    assert min(model.training.validation_csi, model.training.night_validation_csi) > 0.3
+    stormlens.ot_features(storms.archive, tmp_path / "features", feature_set="extended")
+    stormlens.ot_detect(storms.archive, tmp_path / "tops", model)
+    expected = model.probability(**{k: v.values for k, v in loaded(tmp_path / "features").items()})
+    np.testing.assert_allclose(loaded(tmp_path / "tops")["probability"], expected, atol=1e-7)
 
 
 def test_the_weighted_sample_stands_for_the_archive(storms):
@@ -48,7 +97,7 @@ def test_the_weighted_sample_stands_for_the_archive(storms):
     assert len(sample.labels) == 1500
     assert sample.weights.sum() == pytest.approx(labelled.sum().item())
     assert sample.weights[sample.labels].sum() == pytest.approx(scenes["convection"].sum().item())
-    mean = np.average(sample.features[:, 2], weights=sample.weights)
+    mean = np.average(sample.features["temperature"], weights=sample.weights)
     assert mean == pytest.approx(scenes["temperature"].where(labelled).mean().item(), abs=1.5)
 
 

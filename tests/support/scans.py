@@ -5,10 +5,13 @@ import numpy as np
 from stormlens.benchmark.terms import synthetic_terms
 from stormlens.kernels import ebm
 from stormlens.kernels.calibration import MISSING_COUNT, kelvin_tables
+from stormlens.kernels.features import FEATURES
 from stormlens.kernels.geometry import scan_angles, sines
-from stormlens.kernels.illumination import lighting
+from stormlens.kernels.illumination import illuminate, lighting
+from stormlens.kernels.infrared_window import same_limits
 from stormlens.kernels.jit import map_arrays
 from stormlens.kernels.overshoot import Scan
+from stormlens.kernels.parts import EXTENDED_FEATURES, NIGHT_FEATURES, Part
 from stormlens.kernels.tally import absent
 
 MIDDAY_MS = int(np.datetime64("2024-05-25T18:00", "ms").astype(np.int64))
@@ -82,5 +85,22 @@ def arrays_in(values):
     return found
 
 
-def synthetic_tables(seed=0):
-    return ebm.build_tables(3, 0.0, synthetic_terms(seed))
+def synthetic_tables(seed=0, names=FEATURES):
+    return ebm.build_tables(len(names), 0.0, synthetic_terms(seed, names))
+
+
+def synthetic_parts(by_day=EXTENDED_FEATURES):
+    """A day part and a night part, with thresholds of their own."""
+    day, night = synthetic_tables(1, by_day), synthetic_tables(2, NIGHT_FEATURES)
+    return Part(day, ebm.threshold_step(0.5)), Part(night, ebm.threshold_step(0.4))
+
+
+def at_dusk(scan):
+    """With the sun too low for about half of its pixels."""
+    halfway = np.median(1 / illuminate(scan.light)[0])
+    return scan._replace(light=scan.light._replace(min_sun_cosine=halfway))
+
+
+def by_texture(shape, origin=PLAINS):
+    """What the infrared-window method takes beside a scan."""
+    return centres(shape, origin), same_limits(shape)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 from stormlens.errors import StormlensError, UsageError
 
@@ -20,7 +20,6 @@ PAGE_KEYS = 1000
 CONNECTIONS = 64
 REFUSALS = ("AccessDenied", "InvalidObjectState", "403")
 _MAKING_A_CLIENT = threading.Lock()
-Result = TypeVar("Result")
 
 
 class ConflictError(Exception):
@@ -57,7 +56,7 @@ def is_noaa(url: str) -> bool:
     return bool(re.match(r"s3://noaa-(?:goes\d\d|mrms-pds)(?:/|$)", url))
 
 
-def fetch(url: str, read: Callable[[Answer], Result]) -> Result:
+def fetch[Result](url: str, read: Callable[[Answer], Result]) -> Result:
     """botocore retries a request, but not a body that breaks off; `read` is then called again."""
     with _requesting(url) as (client, bucket, key):
         from botocore.exceptions import HTTPClientError, IncompleteReadError

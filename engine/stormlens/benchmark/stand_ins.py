@@ -11,7 +11,8 @@ from stormlens.archive.window import Shape, Window
 from stormlens.benchmark.terms import synthetic_terms
 from stormlens.kernels.features import FEATURES
 from stormlens.kernels.jit import Array, Empty
-from stormlens.overshoot.model import FORMAT, KIND, Model, Term
+from stormlens.kernels.parts import EXTENDED_FEATURES, NIGHT_FEATURES
+from stormlens.overshoot.model import FORMAT, KIND, Model, NightPart, Term
 from stormlens.overshoot.synthetic import synthetic_scenes
 
 PATCH = (125, 125)
@@ -45,13 +46,18 @@ def repeated_scenes(count: int, shape: Shape = (500, 500)) -> RepeatedScenes:
     return RepeatedScenes("G16-M1", shape, rows, numbers)
 
 
-def synthetic_model() -> Model:
-    terms = [
+def synthetic_model(feature_set: str = "paper", night: bool = False) -> Model:
+    terms = _terms(EXTENDED_FEATURES if feature_set == "extended" else FEATURES)
+    part = NightPart(threshold=0.5, intercept=0, terms=_terms(NIGHT_FEATURES)) if night else None
+    return Model(kind=KIND, format=FORMAT, threshold=0.5, intercept=0, terms=terms, night=part)
+
+
+def _terms(features: Sequence[str]) -> list[Term]:
+    return [
         Term(
-            features=[FEATURES[number] for number in numbers],
+            features=[features[number] for number in numbers],
             cuts=[one.tolist() for one in cuts],
             scores=scores.tolist(),
         )
-        for numbers, cuts, scores in synthetic_terms()
+        for numbers, cuts, scores in synthetic_terms(0, features)
     ]
-    return Model(kind=KIND, format=FORMAT, threshold=0.5, intercept=0, terms=terms)

@@ -45,7 +45,7 @@ class Globe:
         longitude = np.where(longitude >= WESTMOST + 360, longitude - 360, longitude)
         rows, columns = np.floor(latitude / self.degrees), np.floor(longitude / self.degrees)
         numbers = (rows - self.corner[0]) * self.width + columns - self.corner[1]
-        return np.nan_to_num(numbers, nan=-1).astype(np.int32)
+        return np.asarray(np.nan_to_num(numbers, nan=-1), np.int32)
 
     def centres(self, axis: int, numbers: Array) -> Array:
         return np.asarray((numbers + self.corner[axis] + 0.5) * self.degrees)
@@ -56,7 +56,9 @@ def footprint_of(globe: Globe, place: Place, shape: Shape) -> Footprint:
     """Worked out once for each position of a sector."""
     whole, parts = Window.whole(shape), []
     for strip in (own.overlap(whole) for own in whole.cells((ROWS_AT_ONCE, shape[1]))):
-        degrees = latitude_longitude(*strip.angles(*place[:2]), place[2], 1000.0 * globe.height_km)
+        degrees = latitude_longitude(
+            *strip.angles(place[0], place[1]), place[2], 1000.0 * globe.height_km
+        )
         parts.append(runs_of(globe.cells(*degrees), strip.top))
     row, first, after, cell = np.concatenate(parts).T
     cells, one, own = np.unique(cell, return_index=True, return_inverse=True)
@@ -78,7 +80,7 @@ class LookAtSlots:
     slot_ms: int
 
     def __call__(self, sectors: list[Scenes]) -> Array:
-        """RECORDs of the slots whose scenes these all are. Each slot has one, if only of no cell."""
+        """RECORDs of whole slots. Each slot has one, if only of no cell."""
         slots: dict[int, dict[tuple[Place, Shape], tuple[Array, Array]]] = defaultdict(dict)
         for scenes in sectors:
             for some in scenes.split(scenes_like_mesoscale(scenes.shape, SCENES_AT_ONCE)):

@@ -27,7 +27,7 @@ from stormlens.settings import Climatology, parse
 KIND, PAGE = "climatology", "index.html"
 TITLES = {
     "routine": "Overshooting tops in CONUS and full-disk scans",
-    "mesoscale": "Overshooting tops in mesoscale sectors, conditional on a sector being aimed there",
+    "mesoscale": "Overshooting tops in mesoscale sectors, conditional on where those were aimed",
 }
 
 

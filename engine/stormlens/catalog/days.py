@@ -48,8 +48,8 @@ def slots_by_day(
     for day, own in scenes.groupby(scenes["slot"] * job.slot_ms // DAY_MS):
         file = f"{NOTES}/{pool}/{np.datetime64(int(str(day)), 'D')}.parquet"
         kept = _still_valid(folder, file, own)
-        if (new := ~own["key"].isin(kept["key"])).any():
-            stale[file] = own, own[new]
+        if len(new := own[~own["key"].isin(kept["key"])]):
+            stale[file] = own, new
         else:
             yield Day(kept, 0)
     tasks = ((file, task) for file, (_, new) in stale.items() for task in _tasks(selected, new))

@@ -53,7 +53,8 @@ def _geojson(table: pd.DataFrame, about: Mapping[str, Any]) -> bytes:
         f'{{"type":"Feature","geometry":{{"type":"Point","coordinates":[{east},{north}]}},"properties":{own}}}'
         for east, north, own in points
     )
-    return f'{{"type":"FeatureCollection","stormlens":{json.dumps(about)},"features":[\n{features}\n]}}\n'.encode()
+    head = f'{{"type":"FeatureCollection","stormlens":{json.dumps(about)},"features":['
+    return f"{head}\n{features}\n]}}\n".encode()
 
 
 WRITERS: dict[str, Callable[[pd.DataFrame, Mapping[str, Any]], bytes]] = {
@@ -74,7 +75,7 @@ def reports_path(catalogue: Path) -> Path:
 
 def reports_bytes(reports: pd.DataFrame) -> bytes:
     cells = _with_iso_times(reports).astype(object)
-    return csv_bytes(list(reports), cells.where(cells.notna(), None).to_numpy().tolist())
+    return csv_bytes(list(reports.columns), cells.where(cells.notna(), None).to_numpy().tolist())
 
 
 def _with_iso_times(table: pd.DataFrame) -> pd.DataFrame:

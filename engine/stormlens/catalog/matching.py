@@ -14,8 +14,6 @@ from stormlens.runtime.engine import Engine
 from stormlens.runtime.selection import Selection, contains
 from stormlens.settings import Catalog
 
-USUAL_TOP_M = 12_000.0
-
 
 def match(
     engine: Engine, tops: pd.DataFrame, reports: pd.DataFrame, scenes: Selection, settings: Catalog
@@ -39,7 +37,7 @@ def match(
         "top": top["top"].astype("Int64"),
         "track": top["track"].astype("Int64"),
         "distance_km": np.where(matched, km, np.nan).round(2),
-        "minutes_after_top": ((reports["time"] - top["time"]) / pd.Timedelta(minutes=1)).round(2),
+        "minutes_after_top": (reports["time"] - top["time"]).dt.total_seconds().div(60).round(2),
     }
     theirs = reports.rename(columns={name: f"report_{name}" for name in outcome})
     return tops.assign(reports=counts), theirs.assign(**outcome)
@@ -48,7 +46,7 @@ def match(
 def _were_assessed(
     engine: Engine, reports: pd.DataFrame, scenes: Selection, settings: Catalog
 ) -> Array:
-    """Whether any scene near its time assessed the pixel at which a top above it would be seen."""
+    """Whether any scene near its time assessed the pixel that it lies in."""
     times = reports["time"].to_numpy("datetime64[ms]").astype(np.int64)
     degrees = reports["latitude"].to_numpy(), reports["longitude"].to_numpy()
     reach, seen = settings.within_minutes * 60_000, np.zeros(len(reports), bool)
@@ -66,7 +64,7 @@ def _were_assessed(
 
 def _was_assessed(task: tuple[StoredScenes, float, float]) -> bool:
     scenes, latitude, longitude = task
-    rows, columns = pixel_of(latitude, longitude, tuple(positions(scenes.rows).T), USUAL_TOP_M)
+    rows, columns = pixel_of(latitude, longitude, tuple(positions(scenes.rows).T))
     inside = (rows >= 0) & (rows < scenes.shape[0]) & (columns >= 0) & (columns < scenes.shape[1])
     unassessed, size = unassessed_pixels(scenes.rows), Window.whole(scenes.shape).size
     if (inside & (unassessed == 0)).any():

@@ -17,7 +17,7 @@ from stormlens.settings import Catalog
 
 HIGHEST_TOP_KM = 20
 JITTER_KM = 8.0  # by which a top's coldest pixel may jump from one scene to the next
-PARTS = ["day", "night"]
+PARTS = pd.Index(["day", "night"])
 
 
 def find_tops(scenes: Scenes) -> pd.DataFrame:

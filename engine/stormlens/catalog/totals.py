@@ -21,7 +21,7 @@ class Totals:
     def __init__(self, globe: Globe, slot_ms: int) -> None:
         self._globe, self._slot_ms = globe, slot_ms
         self._extent: Window | None = None
-        self._steps = np.zeros(0, np.int64)
+        self._steps: Array = np.zeros(0, np.int64)
 
     def add(self, records: pd.DataFrame) -> None:
         """Of one day."""

@@ -1,14 +1,15 @@
 """A command's flags, made from its settings model. Values stay text, for the model to judge."""
 
+import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from pydantic.fields import FieldInfo
 
 from stormlens.settings import Frozen
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+type Command = Callable[..., Any]
 METAVARS = {
     "start": "TIME",
     "end": "TIME",
@@ -69,7 +70,9 @@ METAVARS = {
 def flags_of(model: type[Frozen]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         # Click lists the last option added first, so a command's own come before the shared ones.
-        owners = (vars(owner).get("__annotations__", {}) for owner in model.__mro__)
+        owners = (
+            inspect.get_annotations(owner) for owner in model.__mro__ if issubclass(owner, Frozen)
+        )
         for name in reversed(dict.fromkeys(name for own in owners for name in own)):
             if name in model.model_fields:
                 command = _option(name, model.model_fields[name])(command)

@@ -19,7 +19,7 @@ from stormlens.errors import UsageError
 from stormlens.fields import objects
 from stormlens.fields.stored import FieldInputs, FieldJob, FieldScenes, Source
 from stormlens.kernels.cells import MEASURES, Rule, find_cells, gaussian, renumber
-from stormlens.kernels.geometry import ground_points, scan_angles
+from stormlens.kernels.geometry import degrees_under, pixel_areas, scan_angles
 from stormlens.kernels.jit import Array
 from stormlens.runtime import gpus
 from stormlens.runtime.batches import WHOLE_SCENES, Batch
@@ -135,7 +135,8 @@ class WriteSegments(FieldJob):
             degrees, km2 = self.plane.degrees(*centres), self.plane.pixel_km(*centres).prod(axis=0)
         else:
             angles = scan_angles(scene["x_origin"], scene["y_origin"], *centres)
-            *degrees, km2 = ground_points(*angles, scene["projection_longitude"])  # type: ignore[assignment]
+            east = np.full(len(table), scene["projection_longitude"])
+            degrees, km2 = degrees_under(*angles, east, np.zeros(len(table))), pixel_areas(*angles)
         table["latitude"], table["longitude"] = degrees
         table["area_km2"] = table["area"] * km2 * self.grid.row_step * self.grid.column_step
         return table

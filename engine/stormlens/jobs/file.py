@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, create_model
 from stormlens.archive.storage import PathLike
 from stormlens.jobs.steps import MOST_STEPS, SHARED, STEPS, AnyStep, Header, SceneStep, Step
 from stormlens.readers.user_toml import TomlFile, read_toml
-from stormlens.settings import Settings, first_mistake, nearest
+from stormlens.settings import Frozen, first_mistake, nearest
 
 
 class JobStep(NamedTuple):
@@ -88,7 +88,7 @@ class _Reader:
         if isinstance(step, SceneStep):
             try:
                 ago = str((taken | own).get("start")).strip().lower().endswith("ago")
-                step = step.at(self.now, self.replaying, moving=ago or bool(step.last))
+                step = step.as_of(self.now, self.replaying, moving=ago or bool(step.last))
             except ValueError as error:
                 raise self.file.mistake(number * ("start" in own), "start", f"{error}.") from None
         return JobStep(step, f"step {number} ({step.command})", frozenset(taken))
@@ -104,7 +104,7 @@ class _Reader:
             raise self.file.mistake(number, "command", advice)
         return STEPS[command]
 
-    def _validated(
+    def _validated[Settings: Frozen](
         self, model: type[Settings], given: Mapping[str, Any], section: int, own: Mapping[str, Any]
     ) -> Settings:
         try:

@@ -108,7 +108,7 @@ class SceneStep(Step, settings.Select):
             raise ValueError("give either last or start")
         return self
 
-    def at(self, now: datetime, replaying: bool, moving: bool) -> Self:
+    def as_of(self, now: datetime, replaying: bool, moving: bool) -> Self:
         """With a fixed window. A replay must not see what came after its time."""
         end = min(self.end or now, now) if replaying or self.last else self.end
         start = end - self.last if end and self.last else self.start

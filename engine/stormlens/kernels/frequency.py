@@ -39,7 +39,7 @@ def runs_of(cells: Array, top: int) -> Array:
 
 @kernel
 def look(detected: Array, footprint: Footprint, totals: Array) -> None:
-    """Counts one scene over (cell, ASSESSED or WITH_TOP). With no pixels, it is assessed and clear."""
+    """Counts one scene over (cell, ASSESSED or WITH_TOP). With no pixels, all is clear."""
     row_starts, runs, _, spare = footprint
     missing, has_top = np.zeros(len(spare), np.int32), np.zeros(len(spare), np.bool_)
     for row in range(len(detected)):
@@ -64,7 +64,8 @@ def slot_runs(cells: Array, totals: Array) -> Array:
     """FIRST, LENGTH and SHARE of the assessed cells. The share is of the scenes that had a top."""
     found, count = np.empty((len(cells), 3), np.int32), 0
     for place, cell in enumerate(cells):
-        if looks := totals[place, ASSESSED]:
+        looks = totals[place, ASSESSED]
+        if looks:
             share = (2 * WHOLE * totals[place, WITH_TOP] + looks) // (2 * looks)
             last = found[count - 1]
             if count and last[FIRST] + last[LENGTH] == cell and last[SHARE] == share:

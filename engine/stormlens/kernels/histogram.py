@@ -11,7 +11,7 @@ STRIP = 64
 
 @kernel
 def add_to_histogram(steps: Array, labels: Array, histogram: Array) -> int:
-    """Adds flat pixels over (label, bin, PIXELS or STEPS), and returns their squared error in steps.
+    """Adds flat pixels over (label, bin, PIXELS or STEPS), and returns their squared error.
 
     Of n + 1 bins, those after the k-th have the pixels above the threshold k / n. Most strips lie
     wholly in the first two and have no convection, and are summed by vectors.
@@ -30,7 +30,7 @@ def add_to_histogram(steps: Array, labels: Array, histogram: Array) -> int:
             histogram[0, 0, PIXELS] += zeros
             histogram[0, 1, PIXELS] += said.size - zeros
             histogram[0, 1, STEPS] += total
-            error += squares
+            error += int(squares)
             continue
         for pixel in range(said.size):
             if seen[pixel] >= 0 and said[pixel] != MISSING_PROBABILITY:

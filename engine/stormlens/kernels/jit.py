@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -22,7 +22,6 @@ Array = NDArray[Any]
 Empty = Callable[[tuple[int, ...], Any], Array]  # such as np.empty
 Real = Any  # float32 or float64, as the caller chooses
 Index = Any  # of any width; an unsigned one spares Numba a test for counting from the end
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 SOURCE_DIGEST = zlib.crc32(
     b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
@@ -36,32 +35,32 @@ ONE = np.float32(1)
 NAN = np.float32(np.nan)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A loop over arrays: compiled once per machine, and run without the GIL."""
     compiled: Any = numba.njit(nogil=True, cache=True, error_model="numpy")(versioned(function))
     return cast(Function, compiled)
 
 
-def versioned(function: Function) -> Function:
+def versioned[Function: Callable[..., Any]](function: Function) -> Function:
     """Numba's cache watches only a kernel's own file, and would miss a change in what it calls."""
     function.__qualname__ += f"_{SOURCE_DIGEST:08x}"
     return function
 
 
-def inner_loop(function: Function) -> Function:
+def inner_loop[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel's loop along one row. It may not allocate, which spares its views their counting."""
     registered: Function = register_jitable(error_model="numpy", _nrt=False)(function)
     return registered
 
 
-def inlined_loop(function: Function) -> Function:
+def inlined_loop[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inner_loop`, but compiled into each caller, with that caller's constants."""
     options = {"error_model": "numpy", "_nrt": False, "forceinline": True}
     registered: Function = register_jitable(**options)(function)
     return registered
 
 
-def scalar(function: Function) -> Function:
+def scalar[Function: Callable[..., Any]](function: Function) -> Function:
     """The arithmetic of one pixel, for any loop to call, on the CPU or the GPU."""
     registered: Function = register_jitable(error_model="numpy", forceinline=True)(function)
     return registered
@@ -85,7 +84,7 @@ def _prefetch(_: Any, array: Any, place: Any) -> Any:
 prefetch: Any = _prefetch
 
 
-def also_on_gpu(function: Function) -> Function:
+def also_on_gpu[Function: Callable[..., Any]](function: Function) -> Function:
     """If the first array is on a card, call this function's namesake under `kernels.gpu`."""
     home = function.__module__.replace(".kernels.", ".kernels.gpu.")
 

@@ -52,8 +52,13 @@ def summed_events(detected: Array, labels: Array) -> tuple[Array, Array]:
 
 
 @inner_loop
-def _window_row(above: Array, below: Array, side: int) -> tuple[int, int]:
-    above_right, below_right, squares, products = above[side:], below[side:], 0, 0
+def _window_row(above: Array, below: Array, side: int) -> tuple[Real, Real]:
+    above_right, below_right, squares, products = (
+        above[side:],
+        below[side:],
+        np.int64(0),
+        np.int64(0),
+    )
     for left in range(above_right.size):
         both = np.uint32(below_right[left] - below[left] - above_right[left] + above[left])
         said, seen = np.int64(both & LOW_HALF), np.int64(both >> HALF_BITS)
@@ -77,7 +82,7 @@ def fraction_sums(table: Array, busy: Array, sides: Array) -> Array:
 
 @scalar
 def _nearest(table: Array, half: Real, row: int, column: int, frame: Frame, reach: int) -> Real:
-    """The squared km to the other side's nearest event. Rows go outwards, while they may be nearer."""
+    """Squared km to the other side's nearest event. Rows go outwards, while they may be nearer."""
     height, width = table.shape[0] - 1, table.shape[1] - 1
     left, right, best = max(column - reach, 0), min(column + reach + 1, width), FAR
     around = _box(table, max(row - reach, 0), min(row + reach + 1, height), left, right)
@@ -85,10 +90,8 @@ def _nearest(table: Array, half: Real, row: int, column: int, frame: Frame, reac
         down = (turn + 1) // 2 * (1 if turn % 2 else -1)
         if (SMALLEST_PIXEL_KM * down) ** 2 >= best:
             break
-        if (
-            0 <= (y := row + down) < height
-            and _box(table, y, y + 1, left, right) >> half & LOW_HALF
-        ):
+        y = row + down
+        if 0 <= y < height and _box(table, y, y + 1, left, right) >> half & LOW_HALF:
             for x in range(left, right):
                 if _box(table, y, y + 1, x, x + 1) >> half & LOW_HALF:
                     best = min(best, squared_km(frame, down, x - column))

@@ -1,4 +1,4 @@
-"""A model in two parts: one for daylight, and one on infrared alone for where the sun is too low."""
+"""A model in two parts: one for daylight, and one on infrared alone for a low sun."""
 
 from typing import NamedTuple
 

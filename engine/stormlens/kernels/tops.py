@@ -30,14 +30,14 @@ EARTH_RADIUS_KM = 6371.0
 
 @kernel
 def _patches(marks: Array, counts: Array, kelvin: Array, steps: Array) -> Array:
-    """MEASURES of each patch of pixels that touch, but for its area and anvil. They become TAKEN."""
+    """MEASURES of each patch of pixels that touch, but area and anvil. They become TAKEN."""
     (height, width), detected, busy = marks.shape, 0, np.zeros(len(marks), np.int32)
     for row in range(height):
         line, count = marks[row], np.int32(0)
         for column in range(width):
             count = np.int32(count + (line[column] == 1))
-        busy[row], detected = count, detected + count
-    found, waiting = np.zeros((detected, len(MEASURES))), np.empty((detected, 2), np.int32)
+        busy[row], detected = count, detected + int(count)
+    found, waiting = np.zeros((detected, len(MEASURES))), np.empty((detected, 2), np.int64)
     patches = 0
     for row in range(height):
         for column in range(width if busy[row] else 0):
@@ -46,8 +46,9 @@ def _patches(marks: Array, counts: Array, kelvin: Array, steps: Array) -> Array:
             coldest, peak = (kelvin[counts[row, column]], row, column), 0
             marks[row, column], waiting[0, 0], waiting[0, 1], done, known = TAKEN, row, column, 0, 1
             while done < known:
-                y, x = np.int64(waiting[done, 0]), np.int64(waiting[done, 1])
-                coldest = min(coldest, (kelvin[counts[y, x]], y, x))
+                y, x = waiting[done, 0], waiting[done, 1]
+                if (kelvin[counts[y, x]], y, x) < coldest:
+                    coldest = kelvin[counts[y, x]], y, x
                 peak, done, busy[y] = (
                     max(peak, steps[y, x] if steps.size else 0),
                     done + 1,
@@ -102,7 +103,8 @@ def measure_tops(
         row, column = int(patch[ROW]), int(patch[COLUMN])
         frame = local_frame(sight_of(centres, scene, row, column))
         patch[AREA] = patch[PIXELS] * abs(frame[0] * frame[3] - frame[1] * frame[2])
-        if (place := _nearest_centre(marks, row, column, frame)) >= 0:
+        place = _nearest_centre(marks, row, column, frame)
+        if place >= 0:
             top = tops[np.argmax(places[:count] == place)]
             top[PIXELS], top[AREA] = top[PIXELS] + patch[PIXELS], top[AREA] + patch[AREA]
             top[PEAK] = max(top[PEAK], patch[PEAK])
@@ -122,7 +124,7 @@ def points_km(latitude: Array, longitude: Array) -> Array:
     """On a sphere, over (point, 3). Up to 500 km, a chord is within 0.03% of its arc."""
     north, east = np.radians(latitude), np.radians(longitude)
     axes = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
-    return EARTH_RADIUS_KM * np.stack(axes, axis=1)
+    return np.asarray(EARTH_RADIUS_KM * np.stack(axes, axis=1))
 
 
 @scalar
@@ -180,7 +182,8 @@ def match_points(
         for other in range(
             first, np.searchsorted(their_minutes, minutes[own] + within[1], "right")
         ):
-            if (apart := _apart(points[own], theirs[other])) <= within[0]:
+            apart = _apart(points[own], theirs[other])
+            if apart <= within[0]:
                 counts[other] += 1
                 if apart < km[own]:
                     nearest[own], km[own] = other, apart

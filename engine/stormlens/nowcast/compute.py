@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,7 +12,6 @@ from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
 from stormlens.runtime.device import Device, Gpu
 
-Built = TypeVar("Built")
 _SEEDING, _ONE_ON_THE_CARD = threading.Lock(), threading.Lock()
 _idle: dict[Hashable, list[Any]] = {}
 
@@ -38,7 +37,9 @@ def torch_threads(count: int | None = 1) -> Iterator[None]:
 
 
 @contextmanager
-def borrowed(key: Hashable, device: torch.device, build: Callable[[], Built]) -> Iterator[Built]:
+def borrowed[Built](
+    key: Hashable, device: torch.device, build: Callable[[], Built]
+) -> Iterator[Built]:
     """A copy of a network for this thread alone, since it may keep a state. Copies are reused."""
     key = key, device.type
     with _ONE_ON_THE_CARD if device.type == "cuda" else nullcontext(), torch_threads():
@@ -52,7 +53,7 @@ def borrowed(key: Hashable, device: torch.device, build: Callable[[], Built]) ->
         _idle.setdefault(key, []).append(copy)
 
 
-def seeded(seed: int, build: Callable[[], Built]) -> Built:
+def seeded[Built](seed: int, build: Callable[[], Built]) -> Built:
     """Layers draw their first weights from a generator that all threads share."""
     with _SEEDING, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

@@ -79,7 +79,7 @@ def code_sha256(module: nn.Module, factory: str) -> str:
 def build(spec: Spec, folder: str) -> nn.Module:
     if not spec.factory:
         unet = seeded(0, lambda: UNet(spec.frames, len(spec.thresholds) + 1))
-        return unet.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+        return unet.to(memory_format=torch.channels_last)
     return _built(spec.factory, folder)
 
 

@@ -97,7 +97,7 @@ def ot_compare(
     """
     chosen, place = parse(Compare, settings), folder_at(output)
     given = [contenders] if isinstance(contenders, str | os.PathLike) else contenders
-    named = _named(list(map(os.fspath, given)), bool(paper))
+    named = _named([os.fspath(own) for own in given], bool(paper))
     require_own_folder(place, KIND)
     entered = [_enter(name, source, labels, chosen) for name, source in named.items()]
     as_paper = chosen.model_copy(update=PAPERS_RULES)
@@ -255,5 +255,5 @@ def _csv(table: pd.DataFrame, synthetic: bool) -> bytes:
     if synthetic:
         table = table.assign(synthetic=table["contender"] != PUBLISHED["contender"])
     return csv_bytes(
-        list(table), table.astype(object).where(table.notna(), None).to_numpy().tolist()
+        list(table.columns), table.astype(object).where(table.notna(), None).to_numpy().tolist()
     )

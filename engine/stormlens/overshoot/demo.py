@@ -13,14 +13,14 @@ from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic
 from stormlens.overshoot.train import ot_train
 from stormlens.overshoot.verify import Verification, ot_verify
 
-DAYS = 15
+DAYS, HOURS_UTC = 30, (18, 22)
 QUICK_FIT = {"sample_size": 90_000}
 NAMES = ("archive.zarr", "model.json", "detections.zarr", "report")
 
 
 def tops_demo(folder: Path, **compute: Any) -> Verification:
     archive, model, detections, report = (folder / name for name in NAMES)
-    write_synthetic(synthetic_scenes(DAYS), archive, **compute)
+    write_synthetic(synthetic_scenes(DAYS, hours=HOURS_UTC), archive, **compute)
     fitted = ot_train(archive, model, **QUICK_FIT, **compute)
     if is_synthetic(detections) and not _is_by(fitted, detections):
         with holding(storage_at(detections)) as outdated:

@@ -72,7 +72,7 @@ def ot_edit(
         parts = sorted({change.part for change in changes})
         after, scores, days = _retuned(before, after, parts, open_store(archive, "archive"), chosen)
     revision = Revision(parent_sha256=before.sha256(), edits=recorded(changes), threshold_days=days)
-    after = after.model_copy(update={"format": FORMAT, "revisions": [*before.revisions, revision]})
+    after = after.model_copy(update={"format": FORMAT, "revisions": (*before.revisions, revision)})
     after.save(output)
     log.info("model written to %s, with %s", local_path(output), counted(len(changes), "edit"))
     return Edited(after, scores)

@@ -55,7 +55,7 @@ def _changed_term(term: Term, change: Change) -> Term:
     if not (largest := abs(scores).max()) <= LARGEST_SCORE:
         raise EditError(
             "by",
-            f"This leaves a score of {largest:g}. Scores must be finite, and within {LARGEST_SCORE:,.0f}.",
+            f"This leaves a score of {largest:g}. The limit is {LARGEST_SCORE:,.0f}.",
         )
     return term.model_copy(update={"scores": scores.tolist()})
 
@@ -133,12 +133,12 @@ def _level(term: Term, change: Change, region: tuple[slice, ...], weights: Array
     axis = _axis(term, change)
     beside = {"left": region[axis].start - 1, "right": region[axis].stop}
     beside = {side: place for side, place in beside.items() if 0 <= place < term.shape[axis]}
-    to = change.to or (next(iter(beside)) if len(beside) == 1 else "mean")
+    to = str(change.to or (min(beside) if len(beside) == 1 else "mean"))
     if to == "mean":
         return np.asarray(np.average(scores[region], axis, weights[region], keepdims=True))
     if to not in beside:
         raise EditError("to", f"There is no bin to the {to} of this range.")
-    return scores[(*region[:axis], [beside[str(to)]], *region[axis + 1 :])]
+    return scores[(*region[:axis], slice(beside[to], beside[to] + 1), *region[axis + 1 :])]
 
 
 def _monotone(scores: Array, weights: Array, axis: int, change: Change) -> Array:

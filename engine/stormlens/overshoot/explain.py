@@ -55,7 +55,7 @@ class Explanation:
 def ot_explain(
     model: Model | PathLike, output: PathLike, sources: Sources | None = None, **settings: Any
 ) -> Explanation:
-    """Write a page about a model, and about one scene of `sources`. Settings: `settings.Explain`."""
+    """Write a page about a model, and one scene of `sources`. Settings: `settings.Explain`."""
     chosen, model = parse(Explain, settings), as_model(model)
     method, place = by_model(model, chosen), folder_at(output)
     require_own_folder(place, KIND)
@@ -181,7 +181,7 @@ def _point_table(model: Model, found: Decomposed) -> pd.DataFrame:
     if np.isnan(own["decided_by"]):
         raise StormlensError(
             "That pixel was not assessed: the sun is too low for the model, it lies on the limb or "
-            "outside the box, or data that it needs is missing. Without a point, the whole scene is shown."
+            "outside the box, or data that it needs is missing. Choose another, or none."
         )
     name, part = list(model.parts.items())[int(own["decided_by"])]
     start = next(n for n, term in enumerate(own["term"].values) if term.startswith(name))

@@ -172,7 +172,7 @@ class Model(Frozen):
     format: Literal[1, 2]
     threshold: Threshold
     training: Training | None = None
-    revisions: list[Revision] = []
+    revisions: tuple[Revision, ...] = ()
     intercept: Bounded
     terms: Terms
     night: NightPart | None = None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from stormlens.kernels.features import FEATURES
 from stormlens.kernels.jit import Array
 from stormlens.kernels.newton import Basis, loss_and_slopes
 from stormlens.overshoot.model import Term
@@ -22,11 +23,13 @@ class Shape(NamedTuple):
     bins_a_score: int
     scores_a_knot: int
     penalties: tuple[float, float, float]
-    """On the squares of the knots' values, of their differences, and of the differences of those."""
+    """On the squares of the knots' values, and of their first and second differences."""
 
 
 # A pair's values are held near zero, so that whatever a curve can say is said by a curve.
-CURVE, PAIR = Shape(1, 6, (1e-3, 2.0, 30.0)), Shape(5, 5, (1.0, 4.0, 4.0))
+CURVE, PAIR = Shape(1, 6, (1e-3, 2.0, 30.0)), Shape(4, 4, (0.2, 2.0, 2.0))
+# These features are much alike, and their curves would else grow large and cancel each other.
+INFRARED_CURVE = Shape(1, 8, (0.3, 10.0, 30.0))
 
 
 class _Side(NamedTuple):
@@ -42,7 +45,9 @@ def fit_by_newton(
     cuts = dict(zip(names, threads.map(_cuts, sample.features.values()), strict=True))
     binned = threads.map(lambda n: np.searchsorted(cuts[n], sample.features[n], "right"), names)
     bins = np.stack([own.astype(np.uint8) for own in binned], axis=1)
-    shapes = [PAIR if len(term) == 2 else CURVE for term in terms]
+    shapes = [
+        PAIR if term[1:] else CURVE if term[0] in FEATURES else INFRARED_CURVE for term in terms
+    ]
     sides = [
         [_side(cuts[n], shape) for n in term] for term, shape in zip(terms, shapes, strict=True)
     ]

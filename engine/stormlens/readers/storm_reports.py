@@ -41,9 +41,11 @@ def read_reports(table: UserTable) -> pd.DataFrame:
         "longitude": np.where(longitude > 180, longitude - 360, longitude),
     }
     others = {
-        n: np.asarray(columns.text(n), object) for n in columns.frame if n not in (*taken, *known)
+        n: pd.Series(columns.text(n), dtype=str)
+        for n in columns.frame.columns
+        if n not in (*taken, *known)
     }
-    return pd.DataFrame(known | others)
+    return pd.DataFrame(known).assign(**others)
 
 
 def _plain_lines(table: UserTable) -> Columns | None:

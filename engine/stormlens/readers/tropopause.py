@@ -65,7 +65,7 @@ class Tropopause:
         return np.asarray((versions * (weights > 0)) @ [1, 1 << 30])
 
     def in_blocks(self, rows: Array, window: Window, side: int) -> Array:
-        """Kelvin over (scene, y, x), in the middle of each block of a scene that the window touches."""
+        """Kelvin over (scene, y, x), in the middle of each block that the window touches."""
         first = window.top // side, window.left // side
         blocks = Window(first[0], -(-window.bottom // side), first[1], -(-window.right // side))
         kelvin = np.zeros((len(rows), *blocks.shape), np.float32)

@@ -1,4 +1,4 @@
-"""A TOML file of settings and one list of tables, such as steps. A mistake is named with its line."""
+"""A TOML file with one list of tables, such as steps. A mistake is named with its line."""
 
 import re
 import tomllib

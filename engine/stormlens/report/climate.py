@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray
 
+from stormlens.archive.describe import counted
 from stormlens.kernels.jit import Array
 from stormlens.report.maps import Atlas
 from stormlens.report.page import render
@@ -23,14 +24,14 @@ def climatology_page(maps: Mapping[str, xarray.Dataset]) -> str:
 def _pool(maps: xarray.Dataset) -> dict[str, Any]:
     edges = [np.unique(maps[f"{axis}_bounds"].values) for axis in ("latitude", "longitude")]
     synthetic, assessed = bool(maps.attrs["synthetic"]), maps["assessed"].values
-    large, small = (Atlas(*edges, side, synthetic) for side in (LARGE_SIDE, SMALL_SIDE))
+    large, small = (Atlas(edges[0], edges[1], side, synthetic) for side in (LARGE_SIDE, SMALL_SIDE))
     months = dict(enumerate(calendar.month_name[1:]))
     hours = {hour: f"{hour:02}:00" for hour in range(24)}
     return {
         "about": maps.attrs,
         "all": _panels(large, maps["frequency"].values[None], {0: "Frequency"}),
         "assessed": large.picture(np.where(assessed, assessed / assessed.max(), np.nan), WATCHED),
-        "assessed_scale": (WATCHED, [0, f"{assessed.max():,} slots"]),
+        "assessed_scale": (WATCHED, [0, counted(int(assessed.max()), "slot")]),
         "by": {
             "month": _panels(small, maps["frequency_by_month"].values, months),
             "local solar hour": _panels(small, maps["frequency_by_hour"].values, hours),

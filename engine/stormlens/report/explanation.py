@@ -40,9 +40,8 @@ class SceneView(NamedTuple):
             for axis, place in zip("yx", self.point, strict=True)
         )
         radius, pen = max(picture.size) / 28, ImageDraw.Draw(picture)
-        pen.ellipse(
-            (x - radius, y - radius, x + radius, y + radius), None, "black", int(radius / 8)
-        )
+        for colour, own in (("white", radius * 1.12), ("black", radius)):
+            pen.ellipse((x - own, y - own, x + own, y + own), None, colour, int(radius / 7))
         if self.synthetic:
             pen.text((6, 4), "synthetic data", "#a33a00", stroke_width=2, stroke_fill="white")
         return picture
@@ -83,7 +82,7 @@ def _shown(scene: SceneView) -> dict[str, Any]:
     return {
         **maps.attrs,
         "synthetic": scene.synthetic,
-        "point": {name: own.item() for name, own in point.variables.items()},
+        "point": {name: own.values.item() for name, own in point.variables.items()},
         "sandwich": jpeg_url(scene.marked(scene.sandwich)),
         "cold": (COLD_COLOURS, [f"{kelvin} K" for kelvin in COLD_K]),
         "probability": scene.map_of(maps["probability"].values, 0, 1, CHANCES),

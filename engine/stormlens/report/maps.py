@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from stormlens.kernels.jit import Array
 from stormlens.report.pictures import NOT_ASSESSED, palette_of, picture_url
@@ -64,7 +64,9 @@ class Atlas:
 
     def _draw_lines(self, is_large: bool, synthetic: bool) -> Image.Image:
         pen = ImageDraw.Draw(picture := Image.new("L", self._size))
-        pen.fontmode = "1"  # a blend of two colours' numbers would be another colour
+        pen.font = (
+            ImageFont.load_default_imagefont()
+        )  # smooth edges would be other colours' numbers
         if is_large:
             self._draw_graticule(pen)
         for name, colour in (("borders", BORDER), ("coasts", COAST)):
@@ -79,7 +81,7 @@ class Atlas:
             for line in np.flatnonzero(near.all(axis=1)):
                 pen.line(points[starts[line] : ends[line]].ravel().tolist(), colour)
         if synthetic:
-            pen.text((self._size[0] - 80, 3), "synthetic data", NOTICE)
+            pen.text((self._size[0] - 90, 3), "synthetic data", NOTICE)
         return picture
 
     def _draw_graticule(self, pen: ImageDraw.ImageDraw) -> None:
@@ -88,7 +90,7 @@ class Atlas:
         for north in range(math.ceil(self._south / step) * step, math.ceil(self._north), step):
             y = self._place(self._west, north)[1]
             pen.line((0, y, self._size[0], y), GRATICULE)
-            pen.text((3, y - 14), f"{abs(north)}°{'NS'[north < 0]}", COAST, font_size=12)
+            pen.text((3, y - 14), f"{abs(north)}°{'NS'[north < 0]}", COAST)
         for east in range(math.ceil(self._west / step) * step, math.ceil(self._east), step):
             x, degrees = self._place(east, self._north)[0], (east + 180) % 360 - 180
             pen.line((x, 0, x, self._size[1]), GRATICULE)

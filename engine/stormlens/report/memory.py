@@ -60,7 +60,7 @@ class KeptCounts:
 
 
 class KeptHistograms:
-    """One for each day, with the fingerprints of the scenes in it. One a scene would be too many."""
+    """One for each day, with its scenes' fingerprints. One a scene would be too many."""
 
     def __init__(self, folder: Storage, blank: Array) -> None:
         self._folder, self._blank, self._unsaved = folder, blank, False
@@ -71,7 +71,7 @@ class KeptHistograms:
             self._days[int(day)] = scenes, bins.reshape(blank.shape)
 
     def keep_only(self, days: Array, fingerprints: Array, usable: Array) -> Array:
-        """Forgets those of these days that hold any other scene. Says which scenes are still held."""
+        """Forgets a day that holds any other scene. Says which of these are still held."""
         held = np.zeros(len(days), bool)
         for day, places in pd.Series(days).groupby(days).indices.items():
             scenes, _ = self._days.get(cast(int, day), (fingerprints[:0], None))

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from stormlens.archive.describe import counted
 from stormlens.report.memory import KeptPictures, digest
 from stormlens.report.subjects import OUTCOME_COLOURS, Curve, SceneMap
 from stormlens.verify.intervals import FEWEST_DAYS
@@ -50,7 +51,12 @@ def render(template: str, **values: Any) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"count": "{:,}".format, "score": _score_text, "figure": _figure_text}
+    environment.filters |= {
+        "count": "{:,}".format,
+        "counted": counted,
+        "score": _score_text,
+        "figure": _figure_text,
+    }
     return environment.get_template(template).render(values)
 
 

@@ -17,7 +17,7 @@ def sandwich(kelvin: Array, reflectance: Array, sunlit: Array) -> Image.Image:
     picture, visible = greys(kelvin, *KELVIN_RANGE[::-1]), sunlit & np.isfinite(reflectance)
     if visible.any():
         white = max(float(np.quantile(reflectance[visible], 0.999)), 0.05)
-        picture[visible] = greys(reflectance, 0, white)[visible]
+        picture[visible] = greys(np.sqrt(reflectance.clip(0)), 0, white**0.5)[visible]
     cold = kelvin <= COLD_K[1]
     tint = coloured(kelvin[cold], *COLD_K, COLD_COLOURS) / 255
     picture[cold] = picture[cold] * (0.25 + 0.75 * tint)

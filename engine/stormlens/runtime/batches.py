@@ -4,7 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from stormlens.runtime.engine import Engine
 from stormlens.runtime.progress import Advance, progress
 from stormlens.settings import Run
 
-Summary = TypeVar("Summary")
 WHOLE_SCENES = {"tile_size": LONGEST_SIDE}  # the settings of a job that takes no tiles
 
 
@@ -73,7 +72,7 @@ def _suited_size(shape: Shape, device: Device, factor: int) -> int:
     return scenes_like_mesoscale(shape, max(factor, device.scenes_at_once))
 
 
-class Reduction(ABC, Generic[Summary]):
+class Reduction[Summary](ABC):
     """A job that writes nothing, and sums up each batch in a small value."""
 
     label: str
@@ -93,7 +92,7 @@ class Reduction(ABC, Generic[Summary]):
         return self
 
 
-def reduce(
+def reduce[Summary](
     engine: Engine, job: Reduction[Summary], slabs: Iterable[Scenes], count: int, settings: Run
 ) -> Summary:
     """Combine the summaries of all batches of `count` scenes. There must be at least one."""
@@ -101,7 +100,7 @@ def reduce(
         return fold(engine, job, slabs, settings, advance)
 
 
-def fold(
+def fold[Summary](
     engine: Engine,
     job: Reduction[Summary],
     slabs: Iterable[Scenes],
@@ -119,7 +118,7 @@ def fold(
     return total[0]
 
 
-def _summarise(task: tuple[Reduction[Summary], Batch]) -> tuple[Summary, float]:
+def _summarise[Summary](task: tuple[Reduction[Summary], Batch]) -> tuple[Summary, float]:
     job, batch = task
     parts = map(job.summarise, batch.pieces(job.batch_factor))
     return functools.reduce(job.combine, parts), batch.share

@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from stormlens.kernels.jit import Array
 from stormlens.runtime.gpus import require_gpu
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class Device:
         """Host memory for pixels that will be given to `run`."""
         return np.empty(shape, dtype)
 
-    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def run[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Call a function of arrays. Arguments and result are on the host, and may be in tuples."""
         return function(*arguments)
 
@@ -37,7 +35,7 @@ class Gpu(Device):
         pinned: Array = _staging().pinned(shape, dtype)
         return pinned
 
-    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def run[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         result: Result = _staging().run_on_card(function, *arguments)
         return result
 

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.system
 import dask.threaded
@@ -24,8 +24,6 @@ from stormlens.runtime.device import Device, Gpu
 from stormlens.runtime.progress import log
 from stormlens.settings import Compute
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 WAVE_SECONDS = 0.5
 WAVES_IN_FLIGHT = 2
 FEWEST_TASKS_A_THREAD = 2
@@ -50,7 +48,7 @@ class Engine:
     """Dask's, on a cluster, for a library that spreads its own work."""
 
     @contextmanager
-    def map(
+    def map[Item, Result](
         self, function: Callable[[Item], Result], items: Iterable[Item], ramp_up: bool = False
     ) -> Iterator[Iterator[Result]]:
         """Yields the results in the items' order. No task outlives the block, or a lock around it.
@@ -67,14 +65,16 @@ class Engine:
             finally:
                 failures[:] = [CancelledError()]
 
-    def one(self, function: Callable[[Item], Result], item: Item) -> Result:
+    def one[Item, Result](self, function: Callable[[Item], Result], item: Item) -> Result:
         return self.all(function, [item])[0]
 
-    def all(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def all[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
         with self.map(function, items) as results:
             return list(results)
 
-    def _results(
+    def _results[Item, Result](
         self,
         callers: ThreadPoolExecutor,
         run: Callable[[Item], "Result | _Failure"],
@@ -103,7 +103,9 @@ class Engine:
                 done += 1
                 yield result
 
-    def _graph(self, run: Callable[[Item], Any], wave: list[Item], threads: int) -> dict[str, Any]:
+    def _graph[Item](
+        self, run: Callable[[Item], Any], wave: list[Item], threads: int
+    ) -> dict[str, Any]:
         # On a cluster, a task costs a millisecond or two, and carries its own copy of the job.
         tasks = threads if self.readers else FEWEST_TASKS_A_THREAD * threads
         size = math.ceil(len(wave) / tasks) if self.address else 1
@@ -115,7 +117,7 @@ class Engine:
 class _Bundle:
     """A Dask task. Its key stands for it, or Dask would hash and print every array in it."""
 
-    def __init__(self, run: Callable[[Item], Any], items: list[Item], readers: int) -> None:
+    def __init__[Item](self, run: Callable[[Item], Any], items: list[Item], readers: int) -> None:
         self.key = f"stormlens-{uuid.uuid4().hex}"
         self._run, self._items, self._readers = run, items, readers
 
@@ -138,7 +140,9 @@ def _reader_pool(readers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(readers, thread_name_prefix="stormlens-reader")
 
 
-def _run(name: str, function: Callable[[Item], Result], item: Item) -> Result | _Failure:
+def _run[Item, Result](
+    name: str, function: Callable[[Item], Result], item: Item
+) -> Result | _Failure:
     """Dask would return at the first error, and leave the tasks beside it writing."""
     _keep_freed_memory()
     if not (failures := _failures_of(name)):  # else each would sit out the same time-outs

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from stormlens.archive.bad_files import as_remembered, remember_files, remembered_files
 from stormlens.archive.describe import counted
@@ -15,9 +14,6 @@ from stormlens.errors import BadFilesError, SetAside, StormlensError, without_se
 from stormlens.readers.opening import version_of
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.progress import log, progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Inputs(ABC):
@@ -77,7 +73,7 @@ class Inputs(ABC):
             message += f" {first}" + f" {len(others):,} more cannot be used either." * bool(others)
         return StormlensError(message)
 
-    def inspect(
+    def inspect[Item, Result](
         self,
         engine: Engine,
         function: Callable[[Item], Result],
@@ -111,7 +107,9 @@ class FixedInputs(Inputs):
         return self._slabs
 
 
-def or_bad_files(function: Callable[[Item], Result], item: Item) -> Result | BadFilesError:
+def or_bad_files[Item, Result](
+    function: Callable[[Item], Result], item: Item
+) -> Result | BadFilesError:
     """A bad file must not stop the tasks beside it."""
     try:
         return function(item)

@@ -89,8 +89,8 @@ def _numbers(frame: pd.DataFrame) -> Array:
         values = frame.to_numpy(float, na_value=np.nan).T
     if values.dtype.kind == "f" and not (whole := np.isfinite(values).all(axis=1)).all():
         raise UsageError(
-            f"The column {frame.columns[whole.argmin()]!r} has missing or infinite values. Fill "
-            "in 0 where the concept is absent, and drop the rows where that is not known."
+            f"The column {frame.columns[int(whole.argmin())]!r} has missing or infinite values. "
+            "Fill in 0 where the concept is absent, and drop the rows where that is not known."
         )
     return values
 

@@ -144,7 +144,7 @@ class Typicality:
         having = both + np.minimum(counts.sum(axis=0)[cells[1]] - counts[cells], rows - size)
         evidence = exact_evidence(both, having, size, rows) / self.verdicts.design_effects[cells]
         found = self.verdicts.p_values[:, list(self.table.parts)].min(axis=0) <= self.settings.alpha
-        needed = np.log(max(found.sum(), 1) / self.settings.alpha)
+        needed = np.log(max(int(found.sum()), 1) / self.settings.alpha)
         return np.asarray((side * (both * rows - having * size) > 0) & (evidence >= needed))
 
 

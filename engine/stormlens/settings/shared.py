@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -175,10 +175,7 @@ class Write(Run):
     """Scenes in a chunk of a new sector."""
 
 
-Settings = TypeVar("Settings", bound=Frozen)
-
-
-def parse(model: type[Settings], given: Mapping[str, Any]) -> Settings:
+def parse[Settings: Frozen](model: type[Settings], given: Mapping[str, Any]) -> Settings:
     """Validate settings, and word the first mistake as one line."""
     try:
         return model.model_validate(given)
@@ -186,7 +183,7 @@ def parse(model: type[Settings], given: Mapping[str, Any]) -> Settings:
         raise UsageError(first_mistake(model, given, error)[1]) from None
 
 
-def part_of(model: type[Settings], whole: Frozen) -> Settings:
+def part_of[Settings: Frozen](model: type[Settings], whole: Frozen) -> Settings:
     return model(**{name: getattr(whole, name) for name in model.model_fields})
 
 

@@ -14,7 +14,7 @@ Scorer = Callable[[Any], Mapping[str, Any]]
 
 
 def resampled(by_day: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
-    """The scores of all days, and then of each resample. Tables of one length get the same draws."""
+    """The scores of all days, then of each resample. Tables of one length get the same draws."""
     days, sums = len(by_day), by_day.to_numpy(float)
     draws = np.ones((1, days))
     if days >= FEWEST_DAYS:

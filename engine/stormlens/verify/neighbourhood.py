@@ -6,6 +6,7 @@ from typing import Any
 import dask.array
 import numpy as np
 import pandas as pd
+from dask.delayed import delayed
 
 from stormlens.errors import UsageError
 from stormlens.kernels import neighbourhood
@@ -69,9 +70,8 @@ def _summed(sums: Callable[[Array, Array], Array], forecast: Any, observed: Any)
         first = dask.array.asanyarray(forecast).rechunk({-2: -1, -1: -1})
         sides = first, dask.array.asanyarray(observed).rechunk(first.chunks)
         blocks = zip(*(side.to_delayed().ravel() for side in sides), strict=True)
-        return np.sum(
-            dask.compute(*(dask.delayed(_summed)(sums, *pair) for pair in blocks)), axis=0
-        )
+        parts = delayed([delayed(_summed)(sums, *pair) for pair in blocks]).compute()
+        return np.asarray(np.sum(parts, axis=0))
     images = np.ndindex(forecast.shape[:-2])
     found = [sums(_marks(forecast[image]), _marks(observed[image])) for image in images]
     return np.asarray(np.sum(found, axis=0, dtype=float))

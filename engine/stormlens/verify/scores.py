@@ -61,6 +61,6 @@ def within_tolerance(counts: Any, near_misses: Any, near_false_alarms: Any) -> d
     }
 
 
-def ratio(above: Array, below: Array) -> Array | float:
+def ratio(above: Any, below: Any) -> Array | float:
     share: Array = above / np.where(below == 0, np.nan, below)
     return share if share.ndim else float(share)

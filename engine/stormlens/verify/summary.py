@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from stormlens.kernels.jit import Array
 from stormlens.settings import Frozen
@@ -48,7 +48,7 @@ class Summary(Scored):
     """The days that the top level counts: the first of unseen, validation and training days with
     any assessed pixel."""
     splits: dict[Split | Literal["all"], Scored]
-    scores: dict[str, Estimate] = {}
+    scores: dict[str, Estimate] = Field(default_factory=dict)
     """Of the top level's days, with the Brier score and the neighbourhood scores."""
     average_precision: float | None = None
     """The area under their precision-recall curve."""

@@ -64,7 +64,7 @@ class Sums:
             pixels = sum(totals[name] for name in COUNTS[:4])
             rate = ratio(totals["hits"] + totals["misses"], pixels)
             found["brier"] = ratio(totals["squared_error"] / PROBABILITY_STEPS**2, pixels)
-            found["brier_skill"] = 1 - ratio(found["brier"], np.asarray(rate * (1 - rate)))
+            found["brier_skill"] = 1 - ratio(found["brier"], rate * (1 - rate))
         for side in self.windows:
             found[f"fss_{side}"] = fractions_skill(totals[f"error_{side}"], totals[f"worst_{side}"])
         for km in self.tolerances_km:

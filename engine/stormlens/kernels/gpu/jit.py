@@ -13,7 +13,7 @@ from numba import cuda
 from numba.cuda import extending, types
 
 from stormlens.kernels.elementary import add_square, floor
-from stormlens.kernels.jit import Array, Function, versioned
+from stormlens.kernels.jit import Array, versioned
 
 THREADS = 128  # of every block
 MOST_REGISTERS = 96  # of a thread, so that five blocks fit a multiprocessor
@@ -30,7 +30,7 @@ def gpu_kernel(function: Callable[..., None]) -> Kernel:
     return cuda.jit(cache=True, lto=False, max_registers=MOST_REGISTERS)(versioned(function))
 
 
-def gpu_function(function: Function) -> Function:
+def gpu_function[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel that speaks of its thread or block."""
     compiled: Function = cuda.jit(device=True, forceinline=True)(function)
     return compiled

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from stormlens.errors import UsageError
 
-Parsed = TypeVar("Parsed")
 Point = tuple[float, float]
 Edges = tuple[float, float, float, float]
 EDGES = ["left", "top", "right", "bottom"]
@@ -57,7 +56,7 @@ def is_box(marks: pd.DataFrame) -> "pd.Series[bool]":
     return (marks[["element", "attributes", "fault"]] != "").any(axis=1) | marks["left"].notna()
 
 
-def validated(model: type[Parsed], content: Any, path: Path, kind: str) -> Parsed:
+def validated[Parsed](model: type[Parsed], content: Any, path: Path, kind: str) -> Parsed:
     try:
         return TypeAdapter(model).validate_python(content)
     except ValidationError as error:
