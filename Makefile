@@ -21,6 +21,7 @@ lint: .venv/dev
 
 bench: .venv/dev
 	$(BIN)/python -m bench.overshoot
+	$(BIN)/python -m bench.research
 	$(BIN)/python -m bench.fields
 	$(BIN)/python -m bench.concepts
 	$(BIN)/python -m bench.seca

@@ -10,7 +10,7 @@ from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic
 from tests.support.real import DATA
 
 hypothesis.settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=["generate"]
 )
 hypothesis.settings.load_profile("seeded")
 

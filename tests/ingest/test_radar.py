@@ -295,7 +295,7 @@ def test_a_rerun_opens_and_writes_only_what_is_new(tmp_path, monkeypatch):
     stormlens.ingest_radar(tmp_path / "in", tmp_path / "radar")
     before = snapshot(tmp_path / "radar")
     with monkeypatch.context() as patch:
-        patch.setattr(cf_radar, "_variables", None)
+        patch.setattr(cf_radar, "variables_of", None)
         assert stormlens.ingest_radar(tmp_path / "in", tmp_path / "radar").unchanged == 3
     assert snapshot(tmp_path / "radar") == before
     grown = RAIN + np.float32([0, 1, 0])[:, None, None]

@@ -83,7 +83,7 @@ def test_each_night_does_only_what_is_new_and_ends_like_a_single_run(night, tmp_
     assert night(DAY + 60).scenes == [2, 2, 2, 3]
     write_abi(tmp_path / "in", 2, random_counts(2), minutes(DAY))  # a day after its partner
     write_scan(tmp_path / "in", 0, seed=5, issued_after_s=999)  # reissued
-    assert night(2 * DAY).scenes == [2, 2, 0, 2]
+    assert night(2 * DAY).scenes == [2, 2, 0, 3]  # with the others of a changed scene's day
 
     (once := tmp_path / "once").mkdir()
     for name in ("in", "radar"):

@@ -8,9 +8,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray
 
 import stormlens
+from stormlens.verify.scores import COUNTS
 from tests.support.noaa_files import minutes, write_radar, write_scan
 from tests.support.processes import ROOT
 
@@ -33,6 +36,8 @@ def test_nightly(jobs, s3, tmp_path, command):
     arguments = ("run", jobs / "nightly.toml", "--now")
     assert command(*arguments, "2021-06-01T22:00")[0] == 0
     assert json.loads((jobs / "work/nightly/report/summary.json").read_text())["scenes"] == 2
+    assert (jobs / "work/nightly/tops.parquet").exists()
+    assert xarray.load_dataset(jobs / "work/nightly/climatology/mesoscale.nc").scenes == 2
     assert command(*arguments, "2021-06-02T22:00")[0] == 1
 
 
@@ -60,6 +65,32 @@ def test_multi_year_as_slurm_would_run_it(jobs, s3, tmp_path):
     )
     summary = json.loads((jobs / "work/years/report/summary.json").read_text())
     assert (summary["splits"]["all"]["scenes"], summary["split"]) == (5, "unseen")
+
+
+def test_the_papers_experiment(jobs, s3, tmp_path):
+    flags = np.where(np.arange(400) % 20 < 8, 6, 0)
+    for day in (0, 365, 730, 1096, 1097):
+        s3.publish(*write_scan(tmp_path / "in", day * 1440))
+        s3.publish(write_radar(tmp_path / "in", flags, minutes(day * 1440)))
+    stormlens.run(jobs / "paper.toml")
+    work = jobs / "work/paper"
+    model, table = (
+        stormlens.load_model(work / "edited.json"),
+        pd.read_csv(work / "comparison/overall.csv"),
+    )
+    assert [day.year for day in model.training.training_days + model.training.validation_days] == [
+        2021,
+        2022,
+        2023,
+    ]
+    assert table["scenes"].tolist() == [2, 2, 2, 2, 2619]
+    assert table["csi"].iloc[-1] == pytest.approx(0.125, abs=5e-4)
+    rules = {"mask_warm_labels": True, "threshold": 0.5, "max_zenith": 65, "part": "day"}
+    ours = stormlens.ot_verify(
+        work / "archive.zarr", tmp_path / "report", model=model, **rules
+    ).summary
+    assert table.loc[3, list(COUNTS)].tolist() == [getattr(ours, name) for name in COUNTS]
+    assert ours.hits + ours.misses < table.loc[0, ["hits", "misses"]].sum()
 
 
 @pytest.mark.parametrize(("code", "mailed"), [(0, False), (75, False), (3, True), (1, True)])

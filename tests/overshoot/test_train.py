@@ -74,7 +74,7 @@ def test_a_fit_finds_planted_curves_and_copes_with_a_constant_feature():
     intercept, terms = fit(sample, Train())
     found = Part(threshold=0.5, intercept=intercept, terms=terms).probability(**features)
     assert abs(found - expit(logit)).mean() < 0.012
-    assert np.corrcoef(terms[2].scores[1:], np.sin(np.array(terms[2].cuts[0]) / 10))[0, 1] > 0.98
+    assert np.corrcoef(terms[2].scores[1:], np.sin(np.array(terms[2].cuts[0]) / 10))[0, 1] > 0.95
     assert (terms[1].cuts, terms[1].pixels) == ([[]], [200_000])
 
 

@@ -60,7 +60,7 @@ def test_the_page_stands_alone_and_says_synthetic(report):
     assert links == ["data:"] * len(links) and "<script" not in page
     assert [page.count(f'alt="{kind}') for kind in ("Performance", "The model", "Map of")] == [
         1,
-        6,
+        15,
         2,
     ]
     assert "Synthetic data" in page and f"{summary['csi']:.3f}" in page

@@ -36,7 +36,7 @@ def counted(tops, archive, **options):
     (scenes,) = selection.select_stored(open_store(tops), chosen)
     with start_engine(chosen) as engine:
         labelled = with_labels(scenes, open_store(archive))
-        records = count_slab(engine, labelled, CountScenes(chosen), lambda _: None)
+        records, _ = count_slab(engine, labelled, CountScenes(chosen), lambda _: None)
     return pd.DataFrame(records, columns=FIELDS)
 
 
