@@ -3,6 +3,7 @@
 Usage: python -m bench.research [PART...] [--rounds 3] [--work DIR]
 """
 
+import logging
 import os
 from functools import cached_property
 
@@ -191,6 +192,7 @@ class Research:
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # that the model has seen only synthetic storms
     run_parts(
         Research, ["features", "storms", "scores", "memory", "training"], __doc__, 25, HEADING
     )

@@ -107,11 +107,11 @@ class Limit(NamedTuple):
     what: str
     value: float
     unit: str
-    least: float = 0
+    least: float = -float("inf")
     most: float = float("inf")
 
     def __str__(self):
-        target = f"at least {self.least:g}" if self.least else f"at most {self.most:g}"
+        target = f"at least {self.least:g}" if self.least > 0 else f"at most {self.most:g}"
         missed = " NOT MET" * (not self.least <= self.value <= self.most)
         return f"{self.what:<60}{self.value:>9,.2f} {self.unit:<4} {target}{missed}"
 

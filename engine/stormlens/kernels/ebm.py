@@ -127,23 +127,37 @@ def _find_cells(values: Array, grid: tuple[Real, ...], cells: Array) -> None:
 
 
 @kernel
+def _strips(runs: Array) -> list[tuple[int, int]]:
+    strips = []
+    for run in range(len(runs)):
+        for start in range(runs[run, 0], runs[run, 1], STRIP):
+            strips.append((start, min(start + STRIP, runs[run, 1])))
+    return strips
+
+
 def probability_steps(features: tuple[Array, ...], tables: Tables) -> Array:
-    """The model's probability in steps at each pixel of flat features; missing where one is NaN.
+    """The model's probability in steps at each pixel of flat features; missing where one is NaN."""
+    result = np.empty(features[0].size, np.uint16)
+    fill_steps(features, tables, np.array([[0, result.size]]), result)
+    return result
+
+
+@kernel
+def fill_steps(features: tuple[Array, ...], tables: Tables, runs: Array, result: Array) -> None:
+    """Only in these runs of pixels, which are over (run, 2): the first, and the one after the last.
 
     Pixels go a strip at a time through one term after another. A cell number replaces the binary
     search, and look-ups, which cannot vectorise, are kept apart from the arithmetic, which can.
     """
-    size = features[0].size
-    result = np.empty(size, np.uint16)
     cells, places = np.empty(STRIP, np.uint16), np.empty(STRIP, np.uint32)
     words, bands = np.empty(STRIP, np.uint64), np.empty((len(features), STRIP), np.int32)
     entries, logits = words.view(np.float32), np.empty(STRIP, np.float32)
     scores = tables.pair_scores
-    for start in range(0, size, STRIP):
-        steps = result[start : start + STRIP]
-        logits[:] = tables.intercept
+    for start, stop in _strips(runs):
+        steps = result[start:stop]
+        logits[: steps.size] = tables.intercept
         for feature in range(len(features)):
-            values, band = features[feature][start : start + STRIP], bands[feature]
+            values, band = features[feature][start:stop], bands[feature]
             first_bin, cuts = tables.first_bin[feature], tables.cuts[feature]
             of_bin = tables.entries[feature]
             _find_cells(values, tables.grid[feature], cells)
@@ -162,7 +176,6 @@ def probability_steps(features: tuple[Array, ...], tables: Tables) -> Array:
                 logits[pixel] += scores[places[pixel]]
         for pixel in range(steps.size):
             steps[pixel] = probability_step(logits[pixel])
-    return result
 
 
 @kernel

@@ -5,6 +5,7 @@ Pixels are 1, 0 or -1. One that is -1 on either side is an event on neither.
 
 import numpy as np
 
+from stormlens.kernels.elementary import root
 from stormlens.kernels.geometry import Sines, sight_of
 from stormlens.kernels.infrared_window import SMALLEST_PIXEL_KM, Frame, local_frame, squared_km
 from stormlens.kernels.jit import ZERO, Array, Real, inner_loop, kernel, scalar
@@ -13,6 +14,7 @@ from stormlens.kernels.jit import ZERO, Array, Real, inner_loop, kernel, scalar
 HALF_BITS, LOW_HALF = np.uint32(16), np.uint32(0xFFFF)
 WIDEST_WINDOW = 255
 SIDE_KM = np.float32(SMALLEST_PIXEL_KM)
+JUST_UNDER = 0.9999
 FAR = np.float32(np.inf)
 
 
@@ -81,12 +83,18 @@ def fraction_sums(table: Array, busy: Array, sides: Array) -> Array:
 
 
 @scalar
+def _has_event(table: Array, half: Real, row: int, column: int, reach: int) -> bool:
+    top, bottom = max(row - reach, 0), min(row + reach + 1, table.shape[0] - 1)
+    left, right = max(column - reach, 0), min(column + reach + 1, table.shape[1] - 1)
+    return bool(_box(table, top, bottom, left, right) >> half & LOW_HALF)
+
+
+@scalar
 def _nearest(table: Array, half: Real, row: int, column: int, frame: Frame, reach: int) -> Real:
     """Squared km to the other side's nearest event. Rows go outwards, while they may be nearer."""
     height, width = table.shape[0] - 1, table.shape[1] - 1
     left, right, best = max(column - reach, 0), min(column + reach + 1, width), FAR
-    around = _box(table, max(row - reach, 0), min(row + reach + 1, height), left, right)
-    for turn in range(2 * reach + 1 if around >> half & LOW_HALF else 0):
+    for turn in range(2 * reach + 1 if _has_event(table, half, row, column, reach) else 0):
         down = (turn + 1) // 2 * (1 if turn % 2 else -1)
         if (SMALLEST_PIXEL_KM * down) ** 2 >= best:
             break
@@ -107,6 +115,7 @@ def near_misses(
     `centres` are of this scene alone. With none, pixels are squares of the smallest size.
     """
     counts, reach = np.zeros((len(km), 2), np.int64), int(km.max() // SMALLEST_PIXEL_KM)
+    shortest = km.min()
     for row in range(len(detected)):
         said, seen = detected[row], labels[row]
         for column in range(said.size if busy[row + 1] > busy[row] else 0):
@@ -115,7 +124,11 @@ def near_misses(
             frame = SIDE_KM, ZERO, ZERO, SIDE_KM
             if len(centres.x):
                 frame = local_frame(sight_of(centres, 0, row, column))
-            best = _nearest(table, HALF_BITS * np.uint32(said[column]), row, column, frame, reach)
+            half, best = HALF_BITS * np.uint32(said[column]), ZERO
+            diagonal = root(max(squared_km(frame, 1, 1), squared_km(frame, 1, -1)))
+            surely_near = int(shortest / diagonal * JUST_UNDER) if diagonal > 0 else 0
+            if not _has_event(table, half, row, column, surely_near):
+                best = _nearest(table, half, row, column, frame, reach)
             for number in range(len(km)):
                 counts[number, said[column]] += best <= km[number] * km[number]
     return counts

@@ -52,11 +52,20 @@ def judge_by_parts(
     """Probability steps and detections. The night part has the `dark` pixels."""
     if not (night and dark.any()):
         return judge(features[: day.features], *day)
-    found = judge(features[OF_CHANNEL_2:], *night)
-    if not dark.all():
-        for by_night, by_day in zip(found, judge(features[: day.features], *day), strict=True):
-            np.copyto(by_night, by_day, where=~dark)
-    return found
+    if dark.all():
+        return judge(features[OF_CHANNEL_2:], *night)
+    flat, steps, is_dark = (
+        tuple(map(np.ravel, features)),
+        np.empty(dark.size, np.uint16),
+        dark.ravel(),
+    )
+    ends = np.concatenate([[0], np.flatnonzero(is_dark[1:] != is_dark[:-1]) + 1, [dark.size]])
+    runs, by_night = np.column_stack([ends[:-1], ends[1:]]), is_dark[ends[:-1]]
+    ebm.fill_steps(flat[: day.features], day.tables, runs[~by_night], steps)
+    ebm.fill_steps(flat[OF_CHANNEL_2:], night.tables, runs[by_night], steps)
+    detected = ebm.decide(steps, day.highest_no)
+    np.copyto(detected, ebm.decide(steps, night.highest_no), where=is_dark)
+    return steps.reshape(dark.shape), detected.reshape(dark.shape)
 
 
 def deciding_parts(detected: Array, dark: Array) -> Array:
