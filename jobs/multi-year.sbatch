@@ -8,7 +8,7 @@
 #SBATCH --time=24:00:00
 set -eu
 source .venv/bin/activate
-export DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=False  # it can deadlock Python 3.11
+export DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=False  # it takes the GIL from the tasks
 scheduler="$PWD/scheduler-$SLURM_JOB_ID.json"
 trap 'kill $(jobs -p); rm -f "$scheduler"' EXIT
 

@@ -100,7 +100,6 @@ class DaskCluster:
                 *options,
             ],
             cwd=ROOT,
-            # Dask's profiler can deadlock Python 3.11.
             env=os.environ | {"DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False"},
             stderr=subprocess.DEVNULL,
         )

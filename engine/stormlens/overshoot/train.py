@@ -42,6 +42,8 @@ MORE_VALIDATION = "Add days, raise --validation-share or change --seed."
 def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
     """Train on a labelled archive, and save the model. Settings: `settings.Train`."""
     chosen = parse(Train, settings)
+    if "bags" in chosen.model_fields_set and chosen.fitter != "interpret":
+        log.warning("bags has no effect without --fitter interpret.")
     store, earlier = open_store(archive, "archive"), model_to_replace(output)
     scenes = labelled_scenes(store, chosen)
     lit = _lit_scenes(store, scenes, chosen)

@@ -132,7 +132,7 @@ def _start_gpu_workers() -> Iterator[Client]:
     gpus.require_gpu()
     from dask_cuda import LocalCUDACluster
 
-    # Dask's profiler takes the GIL from the readers, and can deadlock Python 3.11 as one starts.
+    # Dask's profiler takes the GIL from the readers.
     with _main_script_hidden(), dask.config.set({"distributed.worker.profile.enabled": False}):
         try:
             cluster = LocalCUDACluster(
