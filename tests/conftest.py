@@ -7,6 +7,8 @@ import pytest
 import stormlens
 from stormlens import cli
 from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic
+from stormlens.report import page
+from tests.support.pictures import sketch
 from tests.support.real import DATA
 
 hypothesis.settings.register_profile(
@@ -22,6 +24,20 @@ def real():
         reason = f"no real data in {DATA}; set STORMLENS_TEST_DATA"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     return DATA
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _real_draw():
+    """A report's pictures take seconds, so only the tests that ask for `drawing` get them."""
+    with pytest.MonkeyPatch.context() as patch:
+        real = page._draw
+        patch.setattr(page, "_draw", sketch)
+        yield real
+
+
+@pytest.fixture
+def drawing(_real_draw, monkeypatch):
+    monkeypatch.setattr(page, "_draw", _real_draw)
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,11 @@ COMMANDS = [
     "ot train",
     "ot detect",
     "ot verify",
+    "ot compare",
+    "ot edit",
+    "ot explain",
+    "ot catalog",
+    "ot climatology",
     "ingest radar",
     "nowcast train",
     "concepts discover",
@@ -26,7 +31,7 @@ COMMANDS = [
 ]
 
 
-def test_the_demo_leaves_a_marked_report_with_skill(tmp_path, command):
+def test_the_demo_leaves_a_marked_report_with_skill(tmp_path, command, drawing):
     code, printed = command("demo", tmp_path, "--no-concepts")
     summary = json.loads((tmp_path / "report" / "summary.json").read_text())
     assert (code, summary["synthetic"], summary["split"]) == (0, True, "unseen")

@@ -169,7 +169,9 @@ def test_real_files_equal_xarray(tmp_path, real, name):
     with xarray.open_dataset(real / f"radar/{name}.nc") as file:
         (values,) = file.isel(time=slice(3)).load().data_vars.values()
     found = ingested(
-        tmp_path, real / f"radar/{name}.nc", end=str(values["time"].values[-1] + 10**9)[:19]
+        tmp_path,
+        real / f"radar/{name}.nc",
+        end=str(values["time"].values[-1] + np.timedelta64(1, "s"))[:19],
     )
     if values.units == "dBZ":
         values = ((10 ** (values / 10) / 200) ** (1 / 1.6)).where(~(values <= 0), 0)

@@ -48,7 +48,7 @@ def test_probabilities_are_scored_as_other_libraries_do(report, pixels):
         counts = stormlens.contingency(chance > threshold, labels)[:4]
         assert table.loc[threshold, counts.index].tolist() == counts.tolist()
     bins = report.tables["reliability"].query("above >= 0.1 and pixels > 0")
-    observed, mean = calibration_curve(labels, chance, n_bins=10)
+    observed, mean = calibration_curve(labels, chance, n_bins=10, strategy="uniform")
     np.testing.assert_allclose(
         bins[["observed_frequency", "mean_probability"]].T, [observed[1:], mean[1:]], 1e-5
     )

@@ -184,7 +184,7 @@ def test_days_that_pick_a_threshold_are_no_longer_unseen(storms, tmp_path):
     )
     model = stormlens.load_model(storms.model)
     day = np.datetime64(model.training.test_days[0])
-    window = {"start": str(day), "end": str(day + 1)}
+    window = {"start": str(day), "end": str(day + np.timedelta64(1, "D"))}
     edited = stormlens.ot_edit(
         model, tmp_path / "e.toml", tmp_path / "new.json", storms.archive, **window
     ).model

@@ -69,7 +69,15 @@ def test_the_page_stands_alone_and_says_synthetic(report):
 def test_scores_on_the_models_own_days_say_so(storms, tmp_path, command):
     day = np.datetime64(stormlens.load_model(storms.model).training.training_days[0])
     code, printed = command(
-        "ot", "verify", storms.tops, "-o", tmp_path, "--start", day, "--end", day + 1
+        "ot",
+        "verify",
+        storms.tops,
+        "-o",
+        tmp_path,
+        "--start",
+        day,
+        "--end",
+        day + np.timedelta64(1, "D"),
     )
     assert (code, "flatter" in printed, "flatter" in (tmp_path / "index.html").read_text()) == (
         0,
@@ -112,7 +120,7 @@ def test_a_detections_store_needs_no_archive_and_unlabelled_scenes_are_said(
     assert counts_in(masked.model_dump()) == [0, 0, 0, 192, 384]
 
 
-def test_nothing_assessed_still_gives_a_report_that_says_why(tops, tmp_path, command):
+def test_nothing_assessed_still_gives_a_report_that_says_why(tops, tmp_path, command, drawing):
     stormlens.ingest_mrms([write_radar(tmp_path, -3, minutes(m)) for m in (0, 30, 60)], tops)
     code, printed = command("ot", "verify", tops, "-o", tmp_path / "report")
     assert (code, "100.0% of the pixels were not assessed: no radar covers" in printed) == (0, True)

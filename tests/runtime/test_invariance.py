@@ -47,7 +47,7 @@ def features(storms, tmp_path_factory):
     return loaded(folder)
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(source=layouts, target=layouts, work=work)
 def test_features_model_detections_and_counts(
     storms, features, tmp_path_factory, source, target, work

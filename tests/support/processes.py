@@ -10,7 +10,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from stormlens import cli
+from stormlens.report import page
 from stormlens.runtime import update
+from tests.support.pictures import sketch
 
 FILE_EVENTS = ("open", "os.rename", "os.mkdir", "os.remove", "os.rmdir")
 ROOT = Path(__file__).parents[2]
@@ -35,7 +37,7 @@ def signal_at(moment, folder, number, counter=None, victim=None):
 
 def _command(arguments, folder, moment, number, counter, environment):
     os.environ.update(environment)
-    update.COMMIT_SECONDS = 0
+    update.COMMIT_SECONDS, page._draw = 0, sketch
     signal_at(moment, folder, number, counter)
     sys.argv[1:] = arguments
     cli.main()

@@ -70,8 +70,8 @@ def fit_probes(sample: Sample, members: Array) -> tuple[Probes, list[ProbeScore]
         middle, spread = scores[rows].mean(), max(scores[rows].std(), 1e-30)
         # Two points of no weight keep the fit defined for a concept that all or none belong to.
         given = np.append((scores[rows] - middle) / spread, [0, 0])[:, None]
-        weights = np.append(np.ones(len(rows)), [1e-3, 1e-3])
-        fit = LogisticRegression(C=10).fit(given, np.append(wanted[rows], [False, True]), weights)
+        weights = np.append(np.full(len(rows), 10.0), [1e-2, 1e-2])  # against a penalty of 1
+        fit = LogisticRegression().fit(given, np.append(wanted[rows], [False, True]), weights)
         slope = fit.coef_.item() / spread
         lines.append((slope, fit.intercept_.item() - slope * middle))
     probes = Probes(vectors, *np.array(lines).T)

@@ -83,7 +83,9 @@ def reliability(bins: pd.DataFrame, synthetic: bool) -> str:
 
 def curve(term: Curve, synthetic: bool) -> str:
     """Over the density of pixels, on a logarithmic scale: storms are rare."""
-    figure, axes = new_figure(4.4, 3.3)
+    # A model has many, and fitting the margins would take half of their time.
+    figure = Figure((4.4, 3.3))
+    axes = figure.add_axes((0.16, 0.15, 0.7, 0.77))
     edges = [_edges(cuts) for cuts in term.cuts]
     names = [
         AXIS_NAMES.get(name, name + " (K)" * (name != "cool_contrast")) for name in term.features
@@ -103,7 +105,7 @@ def curve(term: Curve, synthetic: bool) -> str:
         if term.pixels.any():
             veil = np.ma.masked_array(np.ones(term.pixels.shape), term.pixels > 0)
             axes.pcolormesh(*edges, veil.T, cmap=ListedColormap(["#c8c8c8d0"]))
-        figure.colorbar(mesh, label="added to the logit")
+        figure.colorbar(mesh, ax=axes, fraction=0.05, pad=0.03, label="added to the logit")
         axes.set(xlabel=names[0], ylabel=names[1])
         if term.mark:
             axes.plot(*term.mark, "o", color="none", markeredgecolor="black")
@@ -115,7 +117,9 @@ def _density(axes: Axes, edges: Array, pixels: Array) -> None:
     even = np.linspace(edges[0], edges[-1], 51)
     shares = np.diff(np.interp(even, edges, np.append(0, pixels.cumsum()))) / pixels.sum()
     axes.stairs(shares, even, fill=True, color="#dde2e7")
-    axes.set(yscale="log", ylim=(min(max(shares.min() / 2, 1e-7), 1e-3), 1))
+    axes.set_yscale("log")
+    axes.set_yticks([1e-6, 1e-4, 1e-2, 1], ["1e-6", "1e-4", "0.01", "1"])
+    axes.set_ylim(min(max(shares.min() / 2, 1e-7), 1e-3), 1)
     axes.set_ylabel("share of pixels", color="#66707a", fontsize=8)
     axes.tick_params(which="both", colors="#66707a", labelsize=7)
     axes.minorticks_off()
