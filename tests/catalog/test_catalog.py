@@ -41,7 +41,7 @@ def test_real_supercells_and_their_reports(real, tmp_path, command):
         )
         assert own.area_km2 == pytest.approx(own.pixels * abs(area) / 1e6, rel=0.005)
 
-    table = pd.read_csv(tmp_path / "tops-matches.csv")
+    table = pd.read_csv(tmp_path / "tops.parquet.matches.csv")
     ends = np.broadcast_arrays(
         *table[["longitude", "latitude"]].to_numpy().T[..., None],
         tops["longitude"],
@@ -136,7 +136,7 @@ def test_a_report_is_only_missed_where_and_when_the_detector_looked(tmp_path):
     table = stormlens.ot_catalog(tmp_path / "tops", tmp_path / "t.csv", reports).reports
     assert table["outcome"].tolist() == ["matched", "not assessed", "no top", "not assessed"]
     assert table["minutes_after_top"][0] == 10
-    assert pd.read_csv(tmp_path / "t-matches.csv")["report_top"][0] == "'=x"
+    assert pd.read_csv(tmp_path / "t.csv.matches.csv")["report_top"][0] == "'=x"
 
 
 @pytest.mark.parametrize(
@@ -177,6 +177,30 @@ def test_an_unclear_report_is_refused(tmp_path, line, message):
     (tmp_path / "reports.csv").write_text(f"time,lat,lon,tz\n{line}\n")
     with pytest.raises(stormlens.UsageError, match=message):
         read_reports(tmp_path / "reports.csv")
+
+
+def test_a_report_in_the_box_matches_a_top_beside_it_and_old_matches_do_not_stay(tmp_path):
+    store, output = detect_planted(tmp_path, {0: [(20, 30)]}), tmp_path / "t.csv"
+    top = stormlens.ot_catalog(store, output).tops
+    reports = top[["time", "latitude", "longitude"]].assign(latitude=top["latitude"] - 0.2)
+    result = stormlens.ot_catalog(
+        store, output, reports, bbox=(-110, 30, -90, top["latitude"][0] - 0.1)
+    )
+    assert (len(result.tops), result.reports["outcome"][0]) == (0, "matched")
+    with pytest.raises(stormlens.UsageError, match="is the table of reports"):
+        stormlens.ot_catalog(store, output, output)
+    stormlens.ot_catalog(store, output)
+    assert not (tmp_path / "t.csv.matches.csv").exists()
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_catalogue_with_someones_notes_is_not_replaced(storms, tmp_path, form):
+    noted = stormlens.ot_catalog(storms.tops, path := tmp_path / f"t.{form}").tops.assign(
+        note="mine"
+    )
+    getattr(noted, f"to_{form}")(path, index=False)
+    with pytest.raises(stormlens.UsageError, match="not from a catalogue"):
+        stormlens.ot_catalog(storms.tops, path)
 
 
 def test_no_other_file_is_replaced(storms, tmp_path):

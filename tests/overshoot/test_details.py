@@ -144,6 +144,19 @@ def test_days_that_any_model_has_seen_are_left_out(storms, tmp_path, command):
         1,
         False,
     )
+    code, printed = command(
+        "ot",
+        "compare",
+        storms.tops,
+        copy,
+        "--labels",
+        storms.archive,
+        "-o",
+        tmp_path / "out",
+        "--threshold",
+        0.9,
+    )
+    assert "threshold has no effect on the finished detections of tops.zarr" in printed
     for wrong, message in (
         ([storms.tops], "2 to 12"),
         ([storms.tops, copy], "needs scenes to run on"),

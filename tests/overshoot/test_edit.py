@@ -191,3 +191,24 @@ def test_days_that_pick_a_threshold_are_no_longer_unseen(storms, tmp_path):
     assert (edited.threshold, edited.terms) == (model.threshold, model.terms)
     assert edited.night.threshold != model.night.threshold
     assert day.item() in edited.seen_days()["validation"]
+
+
+def test_no_model_is_lost_to_an_edit_or_to_training(storms, tmp_path):
+    edited = stormlens.ot_edit(storms.model, PAPERS, tmp_path / "edited.json").model
+    for output, message in (
+        (storms.model, "an unedited model"),
+        (storms.tops / "model.json", "in a store"),
+    ):
+        with pytest.raises(stormlens.UsageError, match=message):
+            stormlens.ot_edit(edited, PAPERS, output)
+    with pytest.raises(stormlens.UsageError, match="an edited model"):
+        stormlens.ot_train(storms.archive, tmp_path / "edited.json")
+
+
+def test_an_idle_edit_and_a_saturating_one_are_said(storms, tmp_path, caplog):
+    edit = '[[edits]]\nterm = "temperature"\naction = "shift"\nby = 40\n'
+    (tmp_path / "e.toml").write_text(f'{edit}{edit}above = 400\nbelow = "minimum"')
+    stormlens.ot_edit(storms.model, tmp_path / "e.toml", tmp_path / "new.json", storms.archive)
+    assert (
+        "line 5, edit 2: It changes no score" in caplog.text and "no threshold suits" in caplog.text
+    )

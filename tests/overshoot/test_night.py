@@ -98,7 +98,7 @@ def test_a_number_finds_tops_warmer_than_215_k(tmp_path, command):
 
 @pytest.mark.parametrize(
     ("options", "form"),
-    [({}, "NETCDF4"), ({"units": "degC", "west": -180, "hours": [12, 24]}, "NETCDF3_CLASSIC")],
+    [({}, "NETCDF4"), ({"units": "degC", "west": -180, "hours": [0, 48]}, "NETCDF3_CLASSIC")],
 )
 def test_a_field_is_followed_from_place_to_place_also_in_tiles(tmp_path, options, form):
     field = tropopause(lambda east, _: np.where(east < -100.6, 222, 212), **options)

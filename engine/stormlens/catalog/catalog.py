@@ -45,7 +45,7 @@ def ot_catalog(
 ) -> Catalogue:
     """Write the tops of a detections store to one file. Settings: `settings.Catalog`."""
     chosen, path = parse(Catalog, settings), local_path(output)
-    files.require_writable(path, reports is not None)
+    files.require_writable(path, reports)
     detections, table = open_store(store, "detections"), None
     if reports is not None:
         from stormlens.readers.storm_reports import read_reports
@@ -59,16 +59,15 @@ def ot_catalog(
     ):
         found, read = gather(engine, folder, "cataloguing", portions, find_tops)
         tops = placed(found, PROBABILITY in detections.schema.layers, chosen)
-        if chosen.bbox:
-            tops = tops[
-                contains(chosen.bbox, tops["latitude"].to_numpy(), tops["longitude"].to_numpy())
-            ]
         tops, written = tracked(tops, chosen), {}
         if table is not None:
             from stormlens.catalog.matching import match
 
             tops, table = match(engine, tops, table, scenes, chosen)
             written[files.reports_path(path)] = files.reports_bytes(table)
+        if chosen.bbox:  # only now: a report in the box may match a top beside it
+            degrees = tops["latitude"].to_numpy(), tops["longitude"].to_numpy()
+            tops = tops[contains(chosen.bbox, *degrees)].reset_index(drop=True)
         tops = tops.assign(synthetic=True) if made.synthetic else tops
         own = chosen.model_dump(mode="json", exclude=NOT_RECORDED, exclude_none=True)
         about = {
@@ -77,6 +76,8 @@ def ot_catalog(
             "detector": made.settings,
             "settings": own,
         }
+        if table is None and files.is_ours(stale := files.reports_path(path)):
+            stale.unlink()  # its numbers would name other tops
         replace_files({path: files.catalogue_bytes(path, tops, about), **written})
     result = Catalogue(tops, table, path, len(scenes), read)
     _log(result, made.synthetic, chosen)

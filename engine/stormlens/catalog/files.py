@@ -1,25 +1,29 @@
 """A catalogue as Parquet, CSV or GeoJSON, and the table of its reports."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from stormlens.archive.disk import Disk
-from stormlens.archive.storage import Storage
+from stormlens.archive.storage import Storage, local_path
 from stormlens.archive.tables import table_bytes
 from stormlens.errors import UsageError
 from stormlens.readers.user_tables import csv_bytes
 
 SIGNS_BYTES = 1 << 16
-OF_A_CATALOGUE, OF_ITS_REPORTS = (
-    rb'anvil_temperature|"FeatureCollection","stormlens"',
-    rb"minutes_after_top",
+# What our files have, and lose when they are saved again with other columns or by another program.
+SIGNS = re.compile(
+    rb'\A"top","track","time",.*,"pixels"(,"reports")?(,"synthetic")?\n'
+    rb'|\A\{"type":"FeatureCollection","stormlens"'
+    rb"|\A\xef\xbb\xbftime,latitude,longitude,.*outcome,top,track,distance_km,minutes_after_top\r"
+    rb'|\APAR1(?s:.*)"detector": \{'
 )
 
 
@@ -70,7 +74,7 @@ def catalogue_bytes(path: Path, table: pd.DataFrame, about: Mapping[str, Any]) -
 
 
 def reports_path(catalogue: Path) -> Path:
-    return catalogue.with_name(f"{catalogue.stem}-matches.csv")
+    return catalogue.with_name(f"{catalogue.name}.matches.csv")
 
 
 def reports_bytes(reports: pd.DataFrame) -> bytes:
@@ -82,24 +86,28 @@ def _with_iso_times(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(time=np.datetime_as_string(table["time"].to_numpy(), "ms", "UTC"))
 
 
-def require_writable(catalogue: Path, has_reports: bool) -> None:
+def require_writable(catalogue: Path, reports: object) -> None:
     """An earlier catalogue may be replaced, but no one else's file."""
     if catalogue.suffix.lower() not in WRITERS:
         raise UsageError(f"{catalogue} must end in .parquet, .csv or .geojson.")
     folder = next(parent for parent in catalogue.parents if parent.exists())
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Choose another output.")
-    outputs = [(catalogue, OF_A_CATALOGUE), (reports_path(catalogue), OF_ITS_REPORTS)]
-    for path, sign in outputs[: 1 + has_reports]:
-        if path.exists() and not (path.is_file() and re.search(sign, _ends_of(path))):
+    is_file = isinstance(reports, str | os.PathLike)
+    for path in (catalogue, reports_path(catalogue)):
+        if is_file and local_path(cast(str, reports)).resolve() == path.resolve():
+            raise UsageError(f"{path} is the table of reports. Choose another output.")
+        if path.exists() and not is_ours(path) and (path == catalogue or reports is not None):
             raise UsageError(f"{path} exists and is not from a catalogue. Choose another output.")
 
 
-def _ends_of(path: Path) -> bytes:
+def is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
         start = file.read(SIGNS_BYTES)
         file.seek(max(path.stat().st_size - SIGNS_BYTES, 0))
-        return start + file.read()
+        return bool(SIGNS.match(start + file.read()))
 
 
 def kept_beside(catalogue: Path) -> Storage:

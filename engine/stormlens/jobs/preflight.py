@@ -15,6 +15,7 @@ from stormlens.errors import NoFilesError, StormlensError, UsageError
 from stormlens.extras import NO_TORCH, has_torch, require_captum
 from stormlens.jobs import steps
 from stormlens.jobs.file import Job, JobStep
+from stormlens.jobs.tops_checks import check_arguments, has_made, without_idle_settings
 from stormlens.settings import INFRARED_WINDOW, OfVariable
 
 MADE_BY: dict[type, Kind] = {
@@ -52,7 +53,7 @@ class Preflight:
         for entry in job.steps:
             with naming(entry):
                 self.steps.append(entry._replace(step=self._checked(entry)))
-                self._require_same_settings(entry.step)
+                self._require_same_settings(self.steps[-1].step)
 
     def _require_same_settings(self, step: steps.Step) -> None:
         if not isinstance(step, steps.Features | steps.Detect) or not is_store(step.output):
@@ -81,10 +82,10 @@ class Preflight:
                 isinstance(step, steps.Train | steps.Edit)
                 and Path(step.output).resolve() == Path(model).resolve()
             ):
-                if not _has_made(step, model):
+                if not has_made(step, model):
                     raise UsageError(
                         f"{detections} was made with {model}, which {entry.title} would replace "
-                        "with other settings. Choose other outputs."
+                        "with another. Choose other outputs."
                     )
                 excuse = f"{model} is kept, as {detections} was made with it."
                 self.steps[number] = entry._replace(excuse=excuse)
@@ -92,8 +93,9 @@ class Preflight:
                     self._keep_model(step.model, detections)
 
     def _checked(self, entry: JobStep) -> steps.Step:
-        step = entry.step
+        step = without_idle_settings(entry)
         self._require_model(step)
+        check_arguments(step, storage_at(getattr(step, "model", None) or "").identity in self._made)
         match step:
             case steps.FieldStep():
                 self._require_store(step.store)
@@ -118,7 +120,9 @@ class Preflight:
             case steps.Judging():
                 return self._checked_report(step, entry.inherited)
             case steps.Edit():
-                self._check_edit(step)
+                if step.archive:
+                    self._require_store(step.archive, "archive")
+                self._make(str(local_path(step.output)), "model")
             case steps.Explain():
                 self._require_sources(step.sources or [], True)
                 self._make_folder(step.output, "explanation")
@@ -148,24 +152,12 @@ class Preflight:
                 self._make(f"{step.folder}/detections.zarr", "detections")
         return step
 
-    def _check_edit(self, step: steps.Edit) -> None:
-        from stormlens.overshoot.edit import require_new_place
-        from stormlens.overshoot.edit_file import read_edits
-
-        read_edits(step.edits)
-        require_new_place(step.model, step.output)
-        if step.archive:
-            self._require_store(step.archive, "archive")
-        self._make(str(local_path(step.output)), "model")
-
     def _check_catalog_step(self, step: steps.OfDetections) -> None:
         self._require_store(step.store, "detections")
-        self._require_inputs(step)
         if isinstance(step, steps.Catalog):
-            from stormlens.catalog.files import kept_beside, require_writable
+            from stormlens.catalog.files import kept_beside
 
-            require_writable(path := local_path(step.output), bool(step.reports))
-            self._make(str(path), "file")
+            self._make(str(path := local_path(step.output)), "file")
             self.outputs.append(kept_beside(path))
         else:
             self._make_folder(step.output, "climatology")
@@ -309,14 +301,3 @@ def _require_workable(step: steps.FieldStep, source_exists: bool) -> None:
         segment.decided(step)
     if source_exists and isinstance(step, OfVariable):
         stored.Source(step.store, step)
-
-
-def _has_made(step: steps.Train | steps.Edit, model: str) -> bool:
-    from stormlens.overshoot.edit_file import read_edits, recorded
-    from stormlens.overshoot.model import load_model
-    from stormlens.overshoot.train import has_settings
-
-    if isinstance(step, steps.Train):
-        return has_settings(model, step)
-    last = [(own.edits, bool(own.threshold_days)) for own in load_model(model).revisions[-1:]]
-    return last == [(recorded(read_edits(step.edits)[1]), bool(step.archive))]

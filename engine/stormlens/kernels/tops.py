@@ -96,7 +96,8 @@ def measure_tops(
     Temperatures are looked up only around the tops. `marks` are the detections, and are spoilt.
     """
     patches, (height, width) = _patches(marks, counts, kelvin, steps), marks.shape
-    tops, places, count = np.empty_like(patches), np.empty(len(patches), np.int64), 0
+    tops, count = np.empty_like(patches), 0
+    top_at = np.empty(marks.size, np.int32)  # set only at centres, so few pages are touched
     around = np.empty((2 * RING_REACH + 1, 2 * RING_REACH + 1), np.float32)
     for number in np.argsort(patches[:, COLDEST], kind="mergesort"):
         patch = patches[number]
@@ -105,7 +106,7 @@ def measure_tops(
         patch[AREA] = patch[PIXELS] * abs(frame[0] * frame[3] - frame[1] * frame[2])
         place = _nearest_centre(marks, row, column, frame)
         if place >= 0:
-            top = tops[np.argmax(places[:count] == place)]
+            top = tops[top_at[place]]
             top[PIXELS], top[AREA] = top[PIXELS] + patch[PIXELS], top[AREA] + patch[AREA]
             top[PEAK] = max(top[PEAK], patch[PEAK])
             continue
@@ -116,7 +117,7 @@ def measure_tops(
         patch[ANVIL], marks[row, column] = _anvil_temperature(around, frame), CENTRE
         for measure in range(len(MEASURES)):
             tops[count, measure] = patch[measure]
-        places[count], count = row * width + column, count + 1
+        top_at[row * width + column], count = count, count + 1
     return tops[:count].copy()
 
 

@@ -22,7 +22,7 @@ from stormlens.kernels.jit import Array
 from stormlens.overshoot.contest import Contest, Entry, Lineup
 from stormlens.overshoot.count import CountScenes
 from stormlens.overshoot.detect import stored_model
-from stormlens.overshoot.method import by_model, by_texture
+from stormlens.overshoot.method import OF_THE_DETECTOR, by_model, by_texture
 from stormlens.overshoot.model import Model, load_model
 from stormlens.overshoot.recount import list_scenes, recount
 from stormlens.overshoot.trial import label_store, splits_of
@@ -97,9 +97,10 @@ def ot_compare(
     """
     chosen, place = parse(Compare, settings), folder_at(output)
     given = [contenders] if isinstance(contenders, str | os.PathLike) else contenders
-    named = _named([os.fspath(own) for own in given], bool(paper))
+    named = named_contenders([os.fspath(own) for own in given], bool(paper))
     require_own_folder(place, KIND)
     entered = [_enter(name, source, labels, chosen) for name, source in named.items()]
+    _warn_of_idle_settings(entered, chosen)
     as_paper = chosen.model_copy(update=PAPERS_RULES)
     ours = (
         [_enter(f"{PurePath(paper).name}, by the paper's rules", paper, labels, as_paper)]
@@ -143,11 +144,20 @@ def ot_compare(
     return Comparison(tables, Path(place.place(PAGE)), sum(own.counted for own in rounds))
 
 
-def _named(sources: list[str], has_paper: bool) -> dict[str, str]:
+def named_contenders(sources: list[str], has_paper: bool) -> dict[str, str]:
     if not 2 - has_paper <= len(set(sources)) == len(sources) <= MOST_CONTENDERS:
         raise UsageError(f"Give 2 to {MOST_CONTENDERS} contenders, each once.")
     short = {PurePath(source).name: source for source in sources}
     return short if len(short) == len(sources) else {source: source for source in sources}
+
+
+def _warn_of_idle_settings(entered: list[Contender], settings: Compare) -> None:
+    for name in sorted(settings.model_fields_set & OF_THE_DETECTOR):
+        suited = [own for own in entered if bool(own.model) != name.startswith("tropopause")]
+        finished = ", ".join(own.name for own in suited if not own.job.detector)
+        if finished or not suited:
+            reason = f"the finished detections of {finished}" if finished else "these contenders"
+            log.warning("%s has no effect on %s.", name, reason)
 
 
 def _enter(name: str, source: PathLike, labels: PathLike | None, settings: Compare) -> Contender:

@@ -1,5 +1,7 @@
 """`ot edit`: change a model's terms by hand, and see what that does to its scores."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -14,12 +16,13 @@ from stormlens.archive.store import Store, open_store
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.ebm import PROBABILITY_STEPS, threshold_step
 from stormlens.kernels.jit import Array
-from stormlens.overshoot.edit_file import read_edits, recorded
-from stormlens.overshoot.editing import EditError, changed
+from stormlens.overshoot.edit_file import Change, read_edits, recorded
+from stormlens.overshoot.editing import EditError, changed, require_possible
 from stormlens.overshoot.model import FORMAT, Model, Revision, as_model, model_to_replace
 from stormlens.overshoot.split import on_days
 from stormlens.overshoot.threshold import best_threshold, count_steps
 from stormlens.overshoot.train import labelled_scenes
+from stormlens.readers.user_toml import TomlFile
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import Selection
@@ -60,14 +63,8 @@ def ot_edit(
     """Apply a TOML file of edits, and save the new model. Settings: `settings.Edit`."""
     chosen, before = parse(Edit, settings), as_model(model)
     require_new_place(model, output)
-    model_to_replace(output)
     file, changes = read_edits(edits)
-    after, scores, days = before, None, list[date]()
-    for number, change in enumerate(changes, 1):
-        try:
-            after = changed(after, change)
-        except EditError as error:
-            raise file.mistake(number, error.key, error.message) from None
+    after, scores, days = _applied(before, file, changes), None, list[date]()
     if archive is not None:
         parts = sorted({change.part for change in changes})
         after, scores, days = _retuned(before, after, parts, open_store(archive, "archive"), chosen)
@@ -78,12 +75,39 @@ def ot_edit(
     return Edited(after, scores)
 
 
+def check_edits(edits: PathLike, model: Model | None) -> None:
+    """As far as that can be done before any work."""
+    file, changes = read_edits(edits)
+    for number, change in enumerate(changes, 1):
+        with _placing(file, number):
+            model = changed(model, change) if model else None
+            require_possible(change)
+
+
+@contextmanager
+def _placing(file: TomlFile, number: int) -> Iterator[None]:
+    try:
+        yield
+    except EditError as error:
+        raise file.mistake(number, error.key, error.message) from None
+
+
+def _applied(model: Model, file: TomlFile, changes: list[Change]) -> Model:
+    for number, change in enumerate(changes, 1):
+        with _placing(file, number):
+            before, model = model, changed(model, change)
+        if model == before:
+            log.warning("%s", file.mistake(number, "", "It changes no score."))
+    return model
+
+
 def require_new_place(model: Model | PathLike, output: PathLike) -> None:
     if not isinstance(model, Model) and _real(model) == _real(output):
         raise UsageError(
             f"{local_path(output)} is the model to edit. Choose another output, so that it is kept "
             "and a second run does not edit it twice."
         )
+    model_to_replace(output, edited=True)
 
 
 def _real(path: PathLike) -> Path:
@@ -108,6 +132,10 @@ def _retuned(
             best_threshold(new, "Choose other days.")[0],
         )
         after = after.with_parts({name: after.parts[name].model_copy(update={"threshold": picked})})
+        if 2 * max(new[1, 0], new[1, -1]) > new[1].sum():
+            log.warning(
+                "Most convection now has a probability of 0 or 1, so no threshold suits it."
+            )
         cases = {
             "before": (old, threshold),
             "after": (new, threshold),

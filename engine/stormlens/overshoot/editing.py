@@ -1,31 +1,37 @@
 """What an edit does to a term. A range's ends become cuts, so that nothing beyond them changes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from stormlens.kernels.jit import Array
+from stormlens.kernels.parts import EXTENDED_FEATURES
 from stormlens.overshoot.edit_file import Change
 from stormlens.overshoot.model import LARGEST_SCORE, MOST_CUTS, MOST_CUTS_OF_A_PAIR, Model, Term
 from stormlens.settings import nearest
 
 
-@dataclass
 class EditError(Exception):
-    key: str
-    message: str
+    def __init__(self, key: str, message: str) -> None:
+        self.key, self.message = key, message
+
+
+def require_possible(change: Change) -> None:
+    """For a model that does not exist yet."""
+    for word in _features_in(change):
+        if word not in EXTENDED_FEATURES:
+            meant = nearest(word, EXTENDED_FEATURES)
+            raise EditError("term", f"There is no feature {word[:80]!r}. Did you mean {meant}?")
+
+
+def _features_in(change: Change) -> list[str]:
+    return sorted(word for word in change.term.lower().replace(",", " ").split() if word != "and")
 
 
 def changed(model: Model, change: Change) -> Model:
     if change.part not in model.parts:
         raise EditError("part", "This model has no night part.")
-    part, wanted = model.parts[change.part], sorted(change.term.lower().replace(",", " ").split())
+    part, wanted = model.parts[change.part], _features_in(change)
     terms = list(part.terms)
-    found = [
-        n
-        for n, term in enumerate(terms)
-        if sorted(term.features) == [w for w in wanted if w != "and"]
-    ]
+    found = [n for n, term in enumerate(terms) if sorted(term.features) == wanted]
     if len(found) > 1:
         raise EditError("term", f"The model has {change.term} twice. Add the two up first.")
     if not found:
@@ -40,7 +46,7 @@ def changed(model: Model, change: Change) -> Model:
 
 
 def _changed_term(term: Term, change: Change) -> Term:
-    term, region = _with_region(term, change)
+    whole, (term, region) = term, _with_region(term, change)
     scores = np.array(term.scores)
     weights = np.ones(term.shape) if term.pixels is None else np.maximum(term.pixels, 1.0)
     if change.action == "flatten":
@@ -57,7 +63,8 @@ def _changed_term(term: Term, change: Change) -> Term:
             "by",
             f"This leaves a score of {largest:g}. The limit is {LARGEST_SCORE:,.0f}.",
         )
-    return term.model_copy(update={"scores": scores.tolist()})
+    is_same = np.array_equal(scores, term.scores)
+    return whole if is_same else term.model_copy(update={"scores": scores.tolist()})
 
 
 def _with_region(term: Term, change: Change) -> tuple[Term, tuple[slice, ...]]:

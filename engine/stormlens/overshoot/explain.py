@@ -67,8 +67,7 @@ def ot_explain(
         "the training days",
     )
     synthetic = bool(archive and archive.manifest.synthetic)
-    if not listed and (chosen.time or chosen.at or chosen.pixel):
-        raise UsageError("A time or a point needs scenes. Give an archive, or NOAA's files.")
+    require_scenes(listed, chosen)
     with holding(place) as folder, start_engine(chosen, listed) as engine:
         if listed:
             method.warn_if_untried(synthetic)
@@ -97,6 +96,11 @@ def ot_explain(
         folder.put(files)
     log.info("explanation in %s", place.place(PAGE))
     return Explanation(Path(place.place(PAGE)), found.maps if found else None, point)
+
+
+def require_scenes(sources: object, settings: Explain) -> None:
+    if not sources and (settings.time or settings.at or settings.pixel):
+        raise UsageError("A time or a point needs scenes. Give an archive, or NOAA's files.")
 
 
 def _offered(

@@ -14,6 +14,7 @@ from pydantic import Field, JsonValue, ValidationError, model_validator
 
 from stormlens.archive.disk import replace_files
 from stormlens.archive.storage import PathLike, local_path, read_small_file
+from stormlens.archive.store import is_store
 from stormlens.errors import UsageError
 from stormlens.kernels import ebm
 from stormlens.kernels.features import FEATURES
@@ -230,17 +231,23 @@ def as_model(model: Model | PathLike) -> Model:
     return model if isinstance(model, Model) else load_model(model)
 
 
-def model_to_replace(output: PathLike) -> Model | None:
-    """For a command to ask before its work."""
+def model_to_replace(output: PathLike, edited: bool) -> Model | None:
+    """For a command to ask before its work. Only an `edited` model replaces an edited one."""
     path = local_path(output)
+    if is_store(path.parent):
+        raise UsageError(f"{path} lies in a store, which it would damage. Choose another output.")
     folder = next(parent for parent in path.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"{folder} is not a folder that can be written to. Choose another output.")
     try:
-        return load_model(path) if path.exists() else None
+        earlier = load_model(path) if path.exists() else None
     except UsageError:
         message = f"{path} exists and is not a valid model. Choose another output."
         raise UsageError(message) from None
+    if earlier and bool(earlier.revisions) != edited:
+        kind = "an edited" if earlier.revisions else "an unedited"
+        raise UsageError(f"{path} is {kind} model, which would be lost. Choose another output.")
+    return earlier
 
 
 def parse_model(text: bytes, file: str) -> Model:

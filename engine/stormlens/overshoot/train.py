@@ -44,7 +44,7 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
     chosen = parse(Train, settings)
     if "bags" in chosen.model_fields_set and chosen.fitter != "interpret":
         log.warning("bags has no effect without --fitter interpret.")
-    store, earlier = open_store(archive, "archive"), model_to_replace(output)
+    store, earlier = open_store(archive, "archive"), model_to_replace(output, edited=False)
     scenes = labelled_scenes(store, chosen)
     lit = _lit_scenes(store, scenes, chosen)
     recorded = chosen.model_dump(mode="json", exclude=HOW_NOT_WHAT, exclude_none=True)

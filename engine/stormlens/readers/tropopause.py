@@ -80,7 +80,7 @@ class Tropopause:
         """The frames before and after each time, and their weights."""
         if self.times is None:
             return np.zeros((len(time_ms), 2), int), np.tile([1.0, 0.0], (len(time_ms), 1))
-        usual = np.median(np.diff(self.times)) if len(self.times) > 2 else 0
+        usual = np.median(np.diff(self.times)) if len(self.times) > 1 else 0
         frames = np.searchsorted(self.times, time_ms, "right")[:, None] + [-1, 0]
         known = frames.clip(0, len(self.times) - 1)
         apart = abs(self.times[known] - time_ms[:, None])
