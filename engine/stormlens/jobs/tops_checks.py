@@ -31,7 +31,7 @@ def check_arguments(step: steps.Step, model_is_coming: bool) -> None:
 
             require_scenes(step.sources, step)
         case steps.Compare():
-            from stormlens.overshoot.compare import named_contenders
+            from stormlens.overshoot.contenders import named_contenders
 
             named_contenders(step.contenders, bool(step.paper))
         case steps.Catalog():

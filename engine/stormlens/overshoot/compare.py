@@ -16,30 +16,27 @@ from stormlens.archive.holding import holding
 from stormlens.archive.scenes import StoredScenes
 from stormlens.archive.schema import DETECTIONS, INFRARED
 from stormlens.archive.storage import NOTES, PathLike, Storage
-from stormlens.archive.store import Store, is_store, open_store
-from stormlens.errors import StormlensError, UsageError, printable
+from stormlens.archive.store import Store
+from stormlens.errors import StormlensError, printable
 from stormlens.kernels.jit import Array
+from stormlens.overshoot.contenders import Contender, enter, named_contenders, warn_of_idle_settings
 from stormlens.overshoot.contest import Contest, Entry, Lineup
-from stormlens.overshoot.count import CountScenes
-from stormlens.overshoot.detect import stored_model
-from stormlens.overshoot.method import OF_THE_DETECTOR, by_model, by_texture
-from stormlens.overshoot.model import Model, load_model
 from stormlens.overshoot.recount import list_scenes, recount
-from stormlens.overshoot.trial import label_store, splits_of
+from stormlens.overshoot.trial import RECORDED, label_store, splits_of
 from stormlens.readers.user_tables import csv_bytes
 from stormlens.report.memory import KeptCounts, digest
 from stormlens.report.page import render
 from stormlens.runtime.engine import Engine, start_engine
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import select_stored
-from stormlens.settings import INFRARED_WINDOW, Compare, parse
+from stormlens.settings import Compare, parse
 from stormlens.verify.details import day_sums
 from stormlens.verify.intervals import FEWEST_DAYS, differences, intervals, resampled
 from stormlens.verify.scores import COUNTS, skill_scores
 from stormlens.verify.sums import Sums
 from stormlens.version import __version__
 
-KIND, PAGE, MOST_CONTENDERS = "comparison", "index.html", 12
+KIND, PAGE = "comparison", "index.html"
 PAPERS_RULES = {"mask_warm_labels": True, "max_zenith": 65.0, "threshold": 0.5, "part": "day"}
 PUBLISHED = {
     "contender": "Mitchell et al. (2025)",
@@ -66,15 +63,6 @@ class Comparison:
         return "\n".join(map(printable, lines))
 
 
-class Contender(NamedTuple):
-    name: str
-    store: Store
-    """Its detections, or the archive that it runs on."""
-    job: CountScenes
-    model: Model | None
-    recorded: dict[str, Any]
-
-
 class _Round(NamedTuple):
     overall: list[dict[str, Any]]
     scores: dict[str, pd.DataFrame]
@@ -99,15 +87,16 @@ def ot_compare(
     given = [contenders] if isinstance(contenders, str | os.PathLike) else contenders
     named = named_contenders([os.fspath(own) for own in given], bool(paper))
     require_own_folder(place, KIND)
-    entered = [_enter(name, source, labels, chosen) for name, source in named.items()]
-    _warn_of_idle_settings(entered, chosen)
+    entered = [enter(name, source, labels, chosen) for name, source in named.items()]
+    warn_of_idle_settings(entered, chosen)
     as_paper = chosen.model_copy(update=PAPERS_RULES)
-    ours = (
-        [_enter(f"{PurePath(paper).name}, by the paper's rules", paper, labels, as_paper)]
-        if paper
-        else []
-    )
-    truth = [label_store(own.store, labels) for own in (*entered, *ours)][0]  # noqa: RUF015 (checks each)
+    ours = []
+    if paper:
+        ours.append(enter(f"{PurePath(paper).name}, by the paper's rules", paper, labels, as_paper))
+    everyone = [*entered, *ours]
+    truth, *_ = (label_store(own.store, labels) for own in everyone)
+    recorded = {f"{own.name}: {k}": v for own in everyone for k, v in own.recorded.items()}
+    recorded |= truth.manifest.label_settings | chosen.model_dump(mode="json", include=RECORDED)
     places = [truth.path, *(own.store.path for own in entered)]
     with holding(place) as folder, start_engine(chosen, places) as engine:
         claim(folder, KIND)
@@ -123,18 +112,7 @@ def ot_compare(
             unseen=all(own.unseen for own in rounds),
             fewest_days=FEWEST_DAYS,
             has_paper=bool(ours),
-            settings={
-                **{
-                    f"{own.name}: {k}": v
-                    for own in (*entered, *ours)
-                    for k, v in own.recorded.items()
-                },
-                **truth.manifest.label_settings,
-                **chosen.model_dump(
-                    mode="json", include={"start", "end", "every", "bbox", "mask_warm_labels"}
-                ),
-                "stormlens": __version__,
-            },
+            settings=recorded | {"stormlens": __version__},
         )
         files = {f"{name}.csv": _csv(table, synthetic) for name, table in tables.items()}
         folder.put({PAGE: page.encode(), **files})
@@ -142,42 +120,6 @@ def ot_compare(
         log.warning("No assessed day is new to every model, so these scores flatter them.")
     log.info("comparison%s in %s", " of synthetic scenes" * synthetic, place.place(PAGE))
     return Comparison(tables, Path(place.place(PAGE)), sum(own.counted for own in rounds))
-
-
-def named_contenders(sources: list[str], has_paper: bool) -> dict[str, str]:
-    if not 2 - has_paper <= len(set(sources)) == len(sources) <= MOST_CONTENDERS:
-        raise UsageError(f"Give 2 to {MOST_CONTENDERS} contenders, each once.")
-    short = {PurePath(source).name: source for source in sources}
-    return short if len(short) == len(sources) else {source: source for source in sources}
-
-
-def _warn_of_idle_settings(entered: list[Contender], settings: Compare) -> None:
-    for name in sorted(settings.model_fields_set & OF_THE_DETECTOR):
-        suited = [own for own in entered if bool(own.model) != name.startswith("tropopause")]
-        finished = ", ".join(own.name for own in suited if not own.job.detector)
-        if finished or not suited:
-            reason = f"the finished detections of {finished}" if finished else "these contenders"
-            log.warning("%s has no effect on %s.", name, reason)
-
-
-def _enter(name: str, source: PathLike, labels: PathLike | None, settings: Compare) -> Contender:
-    if source != INFRARED_WINDOW and is_store(source):
-        store = open_store(source, "detections")
-        return Contender(
-            name, store, CountScenes(settings), stored_model(store), store.manifest.settings
-        )
-    method = (
-        by_texture(settings)
-        if source == INFRARED_WINDOW
-        else by_model(load_model(source), settings)
-    )
-    if labels is None:
-        raise UsageError(f"{name} needs scenes to run on. Name a labelled archive with --labels.")
-    store = open_store(labels, "archive")
-    method.warn_if_untried(store.manifest.synthetic)
-    return Contender(
-        name, store, CountScenes(settings, method.detector), method.model, method.recorded
-    )
 
 
 def _play(

@@ -62,21 +62,24 @@ def fit_by_newton(
     for step in sorted({max(len(bins) // WARM_UP_PIXELS, 1), 1}, reverse=True):
         pixels = bins[::step], sample.labels[::step], weights[::step] * step
         parameters = _minimise(pixels, basis, penalty, parameters, threads)
-    intercept, fitted = parameters[0], []
-    for term, own, values in zip(
-        terms, sides, np.split(parameters, basis.starts)[1:], strict=False
-    ):
-        scores = values.reshape([side.knots for side in own])
-        for axis, side in enumerate(own):
-            hats = np.maximum(1 - abs(side.places[:, None] - np.arange(side.knots)), 0)
-            scores = np.moveaxis(np.tensordot(hats, scores, (1, axis)), 0, axis)
-        made = Term(
-            features=list(term), cuts=[side.cuts.tolist() for side in own], scores=scores.tolist()
-        )
-        mean = np.average(scores[made.bins_of(sample.features)], weights=weights)  # as an EBM's, 0
-        fitted.append(made.model_copy(update={"scores": (scores - mean).round(5).tolist()}))
-        intercept += mean
-    return float(intercept), fitted
+    intercept, *of_terms, _ = np.split(parameters, basis.starts)
+    fitted = []
+    for features, own, values in zip(terms, sides, of_terms, strict=True):
+        term = _as_term(features, own, values)
+        scores = np.array(term.scores)
+        mean = np.average(scores[term.bins_of(sample.features)], weights=weights)  # as an EBM's, 0
+        fitted.append(term.model_copy(update={"scores": (scores - mean).round(5).tolist()}))
+        intercept = intercept + mean
+    return float(intercept[0]), fitted
+
+
+def _as_term(features: Sequence[str], sides: list[_Side], at_knots: Array) -> Term:
+    scores = at_knots.reshape([side.knots for side in sides])
+    for axis, side in enumerate(sides):
+        hats = np.maximum(1 - abs(side.places[:, None] - np.arange(side.knots)), 0)
+        scores = np.moveaxis(np.tensordot(hats, scores, (1, axis)), 0, axis)
+    cuts = [side.cuts.tolist() for side in sides]
+    return Term(features=list(features), cuts=cuts, scores=scores.tolist())
 
 
 def _cuts(values: Array) -> Array:

@@ -61,9 +61,8 @@ class ScoreScenes(CountScenes):
             counts, detected, steps, parts = self.detector.find(batch, labels)
         elif scenes.labelled.any():
             names = ["detected", *["probability"] * self.sums.of_probabilities]
-            names += ["decided_by"] * bool(
-                self.has_parts and scenes.rows["night_part_pixels"].any()
-            )
+            if self.has_parts and scenes.rows["night_part_pixels"].any():
+                names.append("decided_by")
             detected, steps, parts, *_ = *self.pixels(batch, names), None, None
         if counts is None:
             counts = tally(detected, absent(np.uint8), labels)

@@ -22,6 +22,8 @@ from stormlens.runtime.selection import Selection, select_stored
 from stormlens.settings import Judge
 from stormlens.verify.tables import storm_days
 
+RECORDED = {"start", "end", "every", "bbox", "mask_warm_labels"}  # of a report's own settings
+
 
 class Trial(NamedTuple):
     judged: Store

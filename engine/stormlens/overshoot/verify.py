@@ -18,7 +18,7 @@ from stormlens.overshoot.examples import example_maps
 from stormlens.overshoot.model import Model
 from stormlens.overshoot.recount import list_scenes, recount
 from stormlens.overshoot.score import ScoreScenes
-from stormlens.overshoot.trial import Trial, prepare_trial, splits_of
+from stormlens.overshoot.trial import RECORDED, Trial, prepare_trial, splits_of
 from stormlens.overshoot.view import CAUSES, explain_unassessed
 from stormlens.report.memory import KeptCounts, KeptHistograms, KeptPictures
 from stormlens.report.page import split_names, verification_page
@@ -33,7 +33,6 @@ from stormlens.verify.sums import Sums
 from stormlens.verify.tables import TABLES, csv_files, day_numbers, score_tables
 
 SUMMARY_FILE, PAGE_FILE = "summary.json", "index.html"
-RECORDED = {"start", "end", "every", "bbox", "mask_warm_labels"}
 
 
 @dataclass(frozen=True)
