@@ -22,11 +22,13 @@ from stormlens.archive.store import open_store
 from stormlens.archive.window import Window
 from stormlens.overshoot.count import CountScenes, count_slab
 from stormlens.overshoot.labels import with_labels
+from stormlens.overshoot.score import ScoreScenes
 from stormlens.readers.abi_names import identify
 from stormlens.readers.abi_scenes import pair_bands
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.selection import select_stored
 from stormlens.settings import Run, Verify
+from stormlens.verify.sums import Sums
 from tests.support.real import retimed_radar
 from tests.support.reference import contrast_by_scikit_image
 
@@ -123,9 +125,13 @@ class Bench:
             ),
         )
         self.compare(
-            [("stores to counts by scene / xarray with scores", "ours", "peer", 2)],
+            [
+                ("stores to counts by scene / xarray with scores", "ours", "peer", 2),
+                ("stores to all scores / the same, counts alone", "detail", "peer", 2),
+            ],
             "scenes/s",
             ours=lambda n: count_stores(self.work / "tops-0", self.archive),
+            detail=lambda n: count_stores(self.work / "tops-0", self.archive, detail=True),
             peer=lambda n: peer_radar.count(self.work / "tops-0", self.archive),
         )
 
@@ -193,12 +199,14 @@ def decode(scenes):
         list(pool.map(read, scenes.split(1)))
 
 
-def count_stores(detections, archive):
+def count_stores(detections, archive, detail=False):
     """`ot verify` without drawing its report."""
     settings, labels = Verify(), open_store(archive)
+    sums = Sums(settings.windows, settings.tolerances, of_probabilities=True)
+    job = ScoreScenes(settings, sums=sums, has_parts=True) if detail else CountScenes(settings)
     slabs = [with_labels(slab, labels) for slab in select_stored(open_store(detections), settings)]
     with start_engine(settings) as engine:
-        return [count_slab(engine, slab, CountScenes(settings), lambda _: None) for slab in slabs]
+        return [count_slab(engine, slab, job, lambda _: None) for slab in slabs]
 
 
 def agree(ours_path, peer_path, label):
