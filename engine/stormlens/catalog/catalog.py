@@ -19,14 +19,13 @@ from stormlens.runtime.engine import start_engine
 from stormlens.runtime.gathering import gather, portions_of
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import contains
-from stormlens.settings import Catalog, Compute, parse
+from stormlens.settings import HOW_NOT_WHAT, Catalog, parse
 from stormlens.version import __version__
 
 if TYPE_CHECKING:
     from stormlens.readers.user_columns import UserTable
 
 SCENES_A_TASK = 16
-NOT_RECORDED = {*Compute.model_fields, "batch_scenes", "tile_size"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def ot_catalog(
             degrees = tops["latitude"].to_numpy(), tops["longitude"].to_numpy()
             tops = tops[contains(chosen.bbox, *degrees)].reset_index(drop=True)
         tops = tops.assign(synthetic=True) if made.synthetic else tops
-        own = chosen.model_dump(mode="json", exclude=NOT_RECORDED, exclude_none=True)
+        own = chosen.model_dump(mode="json", exclude=HOW_NOT_WHAT, exclude_none=True)
         about = {
             "version": __version__,
             "synthetic": made.synthetic,

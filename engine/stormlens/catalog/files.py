@@ -15,7 +15,7 @@ from stormlens.archive.disk import Disk
 from stormlens.archive.storage import Storage, local_path
 from stormlens.archive.tables import table_bytes
 from stormlens.errors import UsageError
-from stormlens.readers.user_tables import csv_bytes
+from stormlens.readers.user_tables import frame_csv_bytes
 
 SIGNS_BYTES = 1 << 16
 # What our files have, and lose when they are saved again with other columns or by another program.
@@ -78,8 +78,7 @@ def reports_path(catalogue: Path) -> Path:
 
 
 def reports_bytes(reports: pd.DataFrame) -> bytes:
-    cells = _with_iso_times(reports).astype(object)
-    return csv_bytes(list(reports.columns), cells.where(cells.notna(), None).to_numpy().tolist())
+    return frame_csv_bytes(_with_iso_times(reports))
 
 
 def _with_iso_times(table: pd.DataFrame) -> pd.DataFrame:

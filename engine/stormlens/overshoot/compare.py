@@ -23,7 +23,7 @@ from stormlens.overshoot.contenders import Contender, enter, named_contenders, w
 from stormlens.overshoot.contest import Contest, Entry, Lineup
 from stormlens.overshoot.recount import list_scenes, recount
 from stormlens.overshoot.trial import RECORDED, label_store, splits_of
-from stormlens.readers.user_tables import csv_bytes
+from stormlens.readers.user_tables import frame_csv_bytes
 from stormlens.report.memory import KeptCounts, digest
 from stormlens.report.page import render
 from stormlens.runtime.engine import Engine, start_engine
@@ -206,6 +206,4 @@ def _tables(rounds: list[_Round], published: list[dict[str, Any]]) -> dict[str, 
 def _csv(table: pd.DataFrame, synthetic: bool) -> bytes:
     if synthetic:
         table = table.assign(synthetic=table["contender"] != PUBLISHED["contender"])
-    return csv_bytes(
-        list(table.columns), table.astype(object).where(table.notna(), None).to_numpy().tolist()
-    )
+    return frame_csv_bytes(table)

@@ -127,10 +127,8 @@ def _retuned(
         steps = count_steps(engine, both, scenes, settings)
     rows = []
     for name, old, new in zip(parts, steps[::2], steps[1::2], strict=True):
-        threshold, picked = (
-            before.parts[name].threshold,
-            best_threshold(new, "Choose other days.")[0],
-        )
+        threshold = before.parts[name].threshold
+        picked, _ = best_threshold(new, "Choose other days.")
         after = after.with_parts({name: after.parts[name].model_copy(update={"threshold": picked})})
         if 2 * max(new[1, 0], new[1, -1]) > new[1].sum():
             log.warning(

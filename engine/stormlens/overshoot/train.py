@@ -30,11 +30,10 @@ from stormlens.runtime.batches import reduce
 from stormlens.runtime.engine import Engine, start_engine
 from stormlens.runtime.progress import log, waiting
 from stormlens.runtime.selection import Selection, select_stored
-from stormlens.settings import Compute, Select, Train, parse
+from stormlens.settings import HOW_NOT_WHAT, Select, Train, parse
 from stormlens.version import __version__
 
 FEWEST_OF_A_CLASS = 20
-HOW_NOT_WHAT = {*Compute.model_fields, "batch_scenes", "tile_size"}
 WINDOW = {"start", "end"}
 MORE_VALIDATION = "Add days, raise --validation-share or change --seed."
 

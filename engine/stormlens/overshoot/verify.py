@@ -61,12 +61,8 @@ def ot_verify(
     chosen, folder = parse(Verify, settings), local_path(output)
     require_replaceable(folder)
     trial = prepare_trial(store, labels, model, chosen)
-    judged, truth, used, synthetic = (
-        trial.judged,
-        trial.truth,
-        trial.model,
-        trial.judged.manifest.synthetic,
-    )
+    judged, truth, used = trial.judged, trial.truth, trial.model
+    synthetic = judged.manifest.synthetic
     job, sums = _job_of(trial, chosen)
     own = {f"verify_{k}": v for k, v in chosen.model_dump(mode="json", include=RECORDED).items()}
     with (

@@ -8,9 +8,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stormlens.archive.storage import PathLike, local_path, read_small_file
 from stormlens.errors import UsageError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LARGEST_FILE_BYTES = 64 << 20
 DELIMITERS = ",;\t"
@@ -99,6 +103,12 @@ def read_lines(path: Path, text: str) -> tuple[list[str], Iterator[tuple[int, li
 
     rest = lines()
     return distinct(path, [cell.lower() for cell in next(rest, (0, []))[1]]), rest
+
+
+def frame_csv_bytes(table: "pd.DataFrame") -> bytes:
+    """As `csv_bytes`, with empty cells for missing values."""
+    cells = table.astype(object).where(table.notna(), None)
+    return csv_bytes(list(table.columns), cells.to_numpy().tolist())
 
 
 def csv_bytes(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

@@ -35,6 +35,7 @@ from stormlens.settings.seca import (
     Test,
 )
 from stormlens.settings.shared import (
+    HOW_NOT_WHAT,
     MAX_VISIBLE_ZENITH_DEG,
     SECTOR_NAME,
     Compute,
@@ -68,6 +69,7 @@ from stormlens.settings.tops import (
 )
 
 __all__ = [
+    "HOW_NOT_WHAT",
     "INFRARED_WINDOW",
     "MAX_VISIBLE_ZENITH_DEG",
     "SECTOR_NAME",

@@ -166,6 +166,9 @@ class Run(Select):
     """Side in 2 km pixels of the tiles that a large scene is worked in."""
 
 
+HOW_NOT_WHAT = {*Compute.model_fields, "batch_scenes", "tile_size"}
+
+
 class Write(Run):
     """The settings of every command that makes a store."""
 
