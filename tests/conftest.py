@@ -1,3 +1,4 @@
+import logging
 import os
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=["generate"]
 )
 hypothesis.settings.load_profile("seeded")
+logging.getLogger("stormlens.kernels.jit").disabled = True  # any test may be the one that compiles
 
 
 @pytest.fixture(scope="session")

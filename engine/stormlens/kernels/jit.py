@@ -4,6 +4,7 @@ No fast-math: a pixel must get the same bits in a vector loop as in its scalar r
 results would depend on where a tile is cut, and NaN must keep meaning "missing".
 """
 
+import logging
 import zlib
 from collections.abc import Callable
 from functools import wraps
@@ -14,7 +15,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
@@ -35,16 +36,34 @@ ONE = np.float32(1)
 NAN = np.float32(np.nan)
 
 
+class _SaysOnce(event.Listener):
+    """Compiling would otherwise be a silent wait."""
+
+    said = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.said:
+            self.said = True
+            logging.getLogger(__name__).info("compiling kernels, which later runs will reuse")
+
+    def on_end(self, _: Any) -> None: ...
+
+
+event.register("numba:compile", _SaysOnce())
+
+
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A loop over arrays: compiled once per machine, and run without the GIL."""
-    compiled: Any = numba.njit(nogil=True, cache=True, error_model="numpy")(versioned(function))
-    return cast(Function, compiled)
+    return cast(Function, cached(numba.njit, function, nogil=True, error_model="numpy"))
 
 
-def versioned[Function: Callable[..., Any]](function: Function) -> Function:
-    """Numba's cache watches only a kernel's own file, and would miss a change in what it calls."""
+def cached(jit: Callable[..., Any], function: Callable[..., Any], **options: Any) -> Any:
+    # Numba's cache watches only a kernel's own file, and would miss a change in what it calls.
     function.__qualname__ += f"_{SOURCE_DIGEST:08x}"
-    return function
+    try:
+        return jit(cache=True, **options)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written to
+        return jit(**options)(function)
 
 
 def inner_loop[Function: Callable[..., Any]](function: Function) -> Function:

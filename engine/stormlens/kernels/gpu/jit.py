@@ -13,7 +13,7 @@ from numba import cuda
 from numba.cuda import extending, types
 
 from stormlens.kernels.elementary import add_square, floor
-from stormlens.kernels.jit import Array, versioned
+from stormlens.kernels.jit import Array, cached
 
 THREADS = 128  # of every block
 MOST_REGISTERS = 96  # of a thread, so that five blocks fit a multiprocessor
@@ -27,7 +27,7 @@ warnings.filterwarnings("ignore", r".*Grid size \d+ will likely result in GPU un
 
 def gpu_kernel(function: Callable[..., None]) -> Kernel:
     """Link-time optimisation would undo `round_like_the_cpu`."""
-    return cuda.jit(cache=True, lto=False, max_registers=MOST_REGISTERS)(versioned(function))
+    return cached(cuda.jit, function, lto=False, max_registers=MOST_REGISTERS)
 
 
 def gpu_function[Function: Callable[..., Any]](function: Function) -> Function:
