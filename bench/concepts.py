@@ -6,10 +6,8 @@ Usage: python -m bench.concepts [PART...] [--rounds 3] [--work DIR]
 import itertools
 import shutil
 import time
-import warnings
 from functools import cached_property, partial
 
-import eccodes
 import numpy as np
 import pandas as pd
 import torch
@@ -17,6 +15,7 @@ import xarray
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import stormlens
+from bench import peer_radar
 from bench.timing import HEADING, Limit, Row, in_turns, peak_mib, require, run_parts, seconds
 from stormlens.archive.folders import folder_at
 from stormlens.archive.store import open_store
@@ -192,7 +191,7 @@ class Concepts:
             ("KNMI, a file a frame", str(self.work / "frames/*.nc"), 180),
             ("MRMS PrecipRate", str(DATA / "mrms/rate/*.grib2"), 8),
         ):
-            peer = _grib_to_zarr if "MRMS" in work else _netcdf_to_zarr
+            peer = peer_radar.grib_to_zarr if "MRMS" in work else peer_radar.netcdf_to_zarr
             sides = {"ours": stormlens.ingest_radar, "peer": peer}
             calls = {k: lambda _, f=f, s=source: f(s, self.work / "out") for k, f in sides.items()}
             took = in_turns(calls, self.rounds, self._tidy)
@@ -237,39 +236,6 @@ def _showers(day, frames=36, side=16, cell=24):
     peaks = random.uniform(1, 9, (frames, side, side, 1, 1)).astype(np.float32)
     rain = peaks * (np.exp(-0.5 * ((y / sizes[0]) ** 2 + (x / sizes[1]) ** 2)) - 0.1).clip(0)
     return rain.swapaxes(2, 3).reshape(frames, side * cell, side * cell)
-
-
-def _netcdf_to_zarr(pattern, output):
-    chunks = {"time": 256} if "trentino" in pattern else {}
-    with xarray.open_mfdataset(pattern, chunks=chunks) as files:
-        dbz = files["reflectivity"]
-        rate = ((10 ** (dbz / 10) / 200) ** (1 / 1.6)).where(~(dbz <= 0), 0)
-        _to_zarr(rate.chunk(chunks) if chunks else rate, output)
-
-
-def _grib_to_zarr(pattern, output):
-    import dask.array
-    import fsspec
-
-    def read(file):
-        handle = eccodes.codes_new_from_message(file.open().read())
-        values = eccodes.codes_get_values(handle).astype(np.float32).reshape(3500, 7000)
-        eccodes.codes_release(handle)
-        return np.where(values < 0, np.nan, values)
-
-    frames = (
-        dask.array.from_delayed(dask.delayed(read)(f), (3500, 7000), "f4")
-        for f in fsspec.open_files(pattern)
-    )
-    _to_zarr(xarray.DataArray(dask.array.stack(list(frames)), dims=("time", "y", "x")), output)
-
-
-def _to_zarr(rate, output):
-    from zarr.codecs import BloscCodec
-
-    with warnings.catch_warnings(action="ignore"):
-        encoding = {"rain_rate": {"compressors": BloscCodec(cname="lz4")}}
-        rate.drop_encoding().to_dataset(name="rain_rate").to_zarr(output, encoding=encoding)
 
 
 if __name__ == "__main__":

@@ -72,10 +72,10 @@ def features(reflectance, kelvin, area, time):
     return np.stack([brightness, contrast * (kelvin <= 250), kelvin], axis=-1), cosine[2::4, 2::4]
 
 
-def create_output(path, scenes):
+def create_output(path, scenes, shape=(500, 500)):
     group = zarr.open_group(path, mode="w")
     for name, dtype in (("probability", "float32"), ("detected", "int8")):
-        group.create_array(name, shape=(scenes, 500, 500), chunks=(1, 500, 500), dtype=dtype)
+        group.create_array(name, shape=(scenes, *shape), chunks=(1, *shape), dtype=dtype)
 
 
 def detect(loaded, classifier, threshold, output, number, max_zenith=65):
@@ -112,7 +112,7 @@ def ingest(paths, output):
 
 def read_infrared(paths):
     """The least that any infrared method on satpy must do."""
-    scene = Scene([str(paths[1])], reader="abi_l1b")
+    scene = Scene([str(paths[-1])], reader="abi_l1b")
     scene.load(["C13"])
     return scene["C13"].values.min()
 

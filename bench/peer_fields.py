@@ -4,17 +4,15 @@ import os
 import subprocess
 
 import numpy as np
-import SimpleITK
-import tifffile
 from scipy import ndimage
-from skimage import feature, measure, morphology, segmentation
 
 ORFEO = "otbcli_HaralickTextureExtraction"
-SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
 
 
 def orfeo(image, value_range, folder):
     """A call that takes the eight simple features at one angle, on one thread."""
+    import tifffile
+
     tifffile.imwrite(source := folder / f"{image.size}.tif", image)
     numbers = {"xrad": 3, "yrad": 3, "xoff": 1, "yoff": 0, "nbbin": 32}
     numbers |= dict(zip(("min", "max"), value_range, strict=True))
@@ -45,16 +43,23 @@ def contrast(image, window, value_range, levels=32):
 
 
 def by_scikit_image(image, markers, mask):
+    from skimage import segmentation
+
     return segmentation.watershed(image, markers, mask=mask)
 
 
 def by_simple_itk(image, markers):
     """A call that floods images which are already in ITK's own form. It has no mask."""
+    import SimpleITK
+
+    SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     pair = [SimpleITK.GetImageFromArray(array) for array in (image, markers.astype(np.uint32))]
     return lambda: SimpleITK.MorphologicalWatershedFromMarkers(*pair, markWatershedLine=False)
 
 
 def objects(kelvin, below, distance=None, prominence=None):
+    from skimage import feature, measure, morphology, segmentation
+
     smooth = ndimage.gaussian_filter(kelvin, 1)
     cold = smooth <= below
     if prominence:

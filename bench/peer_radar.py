@@ -1,12 +1,13 @@
-"""Labels and their counts as a capable user would make them: ecCodes, Zarr and scores."""
+"""Radar, labels and their counts as a capable user would get them: ecCodes, xarray and scores.
+
+Each function imports only what it needs, since scripts are also timed from a cold start.
+"""
 
 import gzip
+import warnings
 
-import eccodes
 import numpy as np
-import xarray
 import zarr
-from scores.categorical import BinaryContingencyManager
 
 _neighbours = []
 
@@ -38,6 +39,8 @@ def resample(path, place, output):
 
 
 def _decoded(path):
+    import eccodes
+
     handle = eccodes.codes_new_from_message(gzip.decompress(path.read_bytes()))
     flags = eccodes.codes_get_values(handle)
     eccodes.codes_release(handle)
@@ -51,6 +54,46 @@ def _save(flags, output):
 
 
 def count(detections, archive):
+    import xarray
+    from scores.categorical import BinaryContingencyManager
+
     said, seen = (xarray.open_zarr(store, group="G16-M1") for store in (detections, archive))
     table = BinaryContingencyManager(said["detected"], seen["convection"])
     return xarray.Dataset(table.transform(preserve_dims="time").get_counts()).compute()
+
+
+def netcdf_to_zarr(pattern, output):
+    import xarray
+
+    chunks = {"time": 256} if "trentino" in pattern else {}
+    with xarray.open_mfdataset(pattern, chunks=chunks) as files:
+        dbz = files["reflectivity"]
+        rate = ((10 ** (dbz / 10) / 200) ** (1 / 1.6)).where(~(dbz <= 0), 0)
+        _to_zarr(rate.chunk(chunks) if chunks else rate, output)
+
+
+def grib_to_zarr(pattern, output):
+    import dask.array
+    import eccodes
+    import fsspec
+    import xarray
+
+    def read(file):
+        handle = eccodes.codes_new_from_message(file.open().read())
+        values = eccodes.codes_get_values(handle).astype(np.float32).reshape(3500, 7000)
+        eccodes.codes_release(handle)
+        return np.where(values < 0, np.nan, values)
+
+    frames = (
+        dask.array.from_delayed(dask.delayed(read)(f), (3500, 7000), "f4")
+        for f in fsspec.open_files(pattern)
+    )
+    _to_zarr(xarray.DataArray(dask.array.stack(list(frames)), dims=("time", "y", "x")), output)
+
+
+def _to_zarr(rate, output):
+    from zarr.codecs import BloscCodec
+
+    with warnings.catch_warnings(action="ignore"):
+        encoding = {"rain_rate": {"compressors": BloscCodec(cname="lz4")}}
+        rate.drop_encoding().to_dataset(name="rain_rate").to_zarr(output, encoding=encoding)

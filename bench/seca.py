@@ -5,19 +5,16 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import torch
 import zarr
-from captum.attr import NoiseTunnel, Saliency
 from mlxtend.frequent_patterns import apriori, fpgrowth
 from PIL import Image
 from scipy import stats
 from sklearn.datasets import load_sample_images
-from sklearn.tree import DecisionTreeClassifier
 
 import stormlens
+from bench import peer_seca
 from bench.resnet import ResNet
 from bench.timing import HEADING, Limit, Row, in_turns, python, require, run_parts
-from stormlens.nowcast.compute import seeded
 from stormlens.overshoot.synthetic import synthetic_scenes, write_synthetic
 from tests.support import concept_tables as peers
 from tests.support.networks import Stamps
@@ -122,7 +119,9 @@ class Suite:
                 ).to_csv(file, index=False)
             ours = partial(stormlens.seca_analyze, *files, self.folder / "out")
             work = f"analyze, {801 * copies:,} images, files to report"
-            yield self.timed(work, 801 * copies, "images/s", 2, ours, partial(_script, *files))
+            yield self.timed(
+                work, 801 * copies, "images/s", 2, ours, partial(peer_seca.analyze, *files)
+            )
 
     def saliency(self):
         photo, random = load_sample_images().images[0], np.random.default_rng(0)
@@ -136,7 +135,7 @@ class Suite:
             network = f"{factory.__module__}:{factory.__name__}"
             ours = partial(stormlens.seca_saliency, folder, self.folder / "out", network=network)
             loops = (
-                partial(_captum_loop, folder, self.folder / "out", factory, n)
+                partial(peer_seca.captum_loop, folder, self.folder / "out", factory, n)
                 for n in (1, 32768 // side**2 or 2)
             )
             yield self.timed(f"SmoothGrad, {name} at {side}", count, "images/s", 2, ours, *loops)
@@ -209,35 +208,6 @@ def _max_t(table, labels):
     for count in np.diff(np.linspace(0, 999, 28).astype(int)):
         shuffled = np.hstack([members[random.permutation(len(members))] for _ in range(count)])
         abs(shuffled.T @ values).reshape(count, -1).max(axis=1)
-
-
-def _script(boxes, predictions):
-    """Elements and their ANDs only, with the paper's test, and no page."""
-    boxes, predicted = pd.read_csv(boxes), pd.read_csv(predictions, index_col=0)["predicted_label"]
-    table = (pd.crosstab(boxes["image"], boxes["element"]) > 0).loc[predicted.index]
-    pairs = np.argwhere(np.triu(table.T.astype(np.float32) @ table.astype(np.float32), 1))
-    cells = table.to_numpy()
-    ands = pd.DataFrame(cells[:, pairs[:, 0]] & cells[:, pairs[:, 1]], table.index)
-    peers.chi_square_loop(table.join(ands), predicted)
-    peers.mlxtend_rules(table, predicted)
-    DecisionTreeClassifier(max_depth=3).fit(table, predicted)
-
-
-def _captum_loop(folder, output, factory, batch):
-    """On all cores. It writes each map and a plain overlay, and syncs nothing."""
-    module, files = seeded(0, factory).eval(), sorted(folder.iterdir())
-    tunnel = NoiseTunnel(Saliency(module))
-    output.mkdir()
-    for start in range(0, len(files), batch):
-        pictures = np.stack([Image.open(file) for file in files[start : start + batch]])
-        images = torch.from_numpy(pictures).permute(0, 3, 1, 2).contiguous() / 255
-        with torch.no_grad():
-            labels = module(images).argmax(1).tolist()
-        maps = tunnel.attribute(images, nt_samples=10, stdevs=0.05, target=labels).sum(1).numpy()
-        for n, (picture, own) in enumerate(zip(pictures, maps, strict=True), start):
-            np.save(output / f"{n}.npy", own)
-            shown = picture * (own / own.max())[..., None]
-            Image.fromarray(shown.astype(np.uint8)).save(output / f"{n}.jpg")
 
 
 if __name__ == "__main__":
