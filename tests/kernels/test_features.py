@@ -33,6 +33,19 @@ def test_features_match_scipy_and_scikit_image(height, width, spread, seed):
     np.testing.assert_allclose(contrast, scaled * (kelvin <= 250), atol=3e-7)
 
 
+@given(st.integers(60, 200), st.integers(0, 99))
+def test_lone_cold_and_missing_pixels_are_found_in_a_warm_row(width, seed):
+    random = np.random.default_rng(seed)
+    grey, kelvin = random.integers(0, 200, (8, 4 * width)) + 0.5, np.full((2, width), 280.0)
+    cold, unmeasured, dark = random.choice(width, 3, replace=False)
+    kelvin[0, cold], kelvin[1, unmeasured], grey[5, 4 * dark] = 250, np.nan, np.nan
+    expected = np.zeros((2, width))
+    tile = grey[:4, 4 * cold : 4 * cold + 4]
+    expected[0, cold] = min(np.log1p(contrast_by_scikit_image(tile).item()) / 7.052267824115893, 1)
+    expected[1, [unmeasured, dark]] = np.nan
+    np.testing.assert_allclose(features_of(grey, kelvin)[1], expected, atol=3e-7)
+
+
 def test_features_match_the_authors_scene(real):
     scene = np.load(real / "ot-reference" / "scene.npz")
     brightness, contrast, _ = features_of(scene["visible_0_255"], scene["infrared_k"])

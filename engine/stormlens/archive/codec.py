@@ -55,7 +55,8 @@ def load(storage: Storage, key: str, chunk: Array) -> None:
     if google_crc32c.value(content) != INTACT or declared_size != chunk.nbytes:
         raise DamagedStoreError(f"{storage.place(key)} is damaged")
     target = chunk.reshape(-1).view(np.uint8)
-    imagecodecs.blosc_decode(memoryview(content)[:-4], numthreads=1, out=target)
+    # Blosc 2 reads Blosc 1's chunks, and undoes their shuffle faster.
+    imagecodecs.blosc2_decode(memoryview(content)[:-4], numthreads=1, out=target)
 
 
 def checksum(scene: Array, seed: int) -> int:

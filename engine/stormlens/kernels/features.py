@@ -24,6 +24,7 @@ REACH = 4  # of the 9x9 mean, from its centre
 PER_WINDOW_PIXEL = np.float32(1 / 81)
 FINE_CENTRES = tuple(np.float32((pixel + 0.5) / FINE) for pixel in range(FINE))
 KEPT_ROWS = 2 * FINE
+RUN = 64
 
 
 @scalar
@@ -141,11 +142,21 @@ def _brightness_row(above: Array, own: Array, next_row: Array, sums: Array, resu
 
 
 @inner_loop
-def _contrast_row(rows: Array, kelvin: Array, result: Array) -> None:
-    for column in range(result.size):
-        result[column] = squared_differences(rows, FINE * column)
-    for column in range(result.size):
-        result[column] = cool_contrast(result[column], kelvin[column])
+def _contrast_row(rows: Array, brightness: Array, kelvin: Array, result: Array) -> None:
+    """Most of the sky is warm. A run of warm pixels with no gap near them is all zero."""
+    for start in range(0, result.size, RUN):
+        stop = start + RUN
+        run, cloud, lit = result[start:stop], kelvin[start:stop], brightness[start:stop]
+        is_needed = False
+        for column in range(run.size):
+            is_needed |= not cloud[column] + ZERO * lit[column] > COOL_K
+            run[column] = ZERO
+        if is_needed:
+            first = max(start, 0)  # spares Numba a test for counting from the end
+            for column in range(run.size):
+                run[column] = squared_differences(rows, FINE * (first + column))
+            for column in range(run.size):
+                run[column] = cool_contrast(run[column], cloud[column])
 
 
 @inner_loop
@@ -189,6 +200,6 @@ def paper_features(
                 _add_rows(kept, FINE * row, FINE * height, own)
                 next_row = kept[_place(FINE * ahead, FINE * height)]
                 _brightness_row(above, own, next_row, sums, brightness[here])
-                _contrast_row(bands[row % 2], kelvin[here], contrast[here])
+                _contrast_row(bands[row % 2], brightness[here], kelvin[here], contrast[here])
                 _mask_row(view[here], brightness[here], contrast[here], kelvin[here])
     return brightness, contrast, kelvin

@@ -44,7 +44,7 @@ class _SaysOnce(event.Listener):
     def on_start(self, _: Any) -> None:
         if not self.said:
             self.said = True
-            logging.getLogger(__name__).info("compiling kernels, which later runs will reuse")
+            logging.getLogger(__name__).info("compiling kernels for this machine")
 
     def on_end(self, _: Any) -> None: ...
 
