@@ -15,7 +15,7 @@ import stormlens
 from stormlens.archive import disk, index
 from stormlens.archive.writer import writing
 from tests.support.noaa_files import minutes, random_counts, write_abi, write_radar, write_scan
-from tests.support.stores import loaded
+from tests.support.stores import loaded, snapshot
 
 LAYOUTS = [{"chunk_scenes": 1}, {"chunk_scenes": 2, "chunk_size": 9, "tile_size": 9}]
 
@@ -167,14 +167,36 @@ def test_a_band_that_a_dead_run_described_but_never_showed_is_still_new(
     assert loaded(tmp_path / "tops")["detected"].notnull().all()
 
 
+def released(name, folder):
+    """The tar files are never made again. `expected.npz` holds what was read when each was."""
+    with tarfile.open(Path(__file__).with_name(name)) as stored:
+        stored.extractall(folder, filter="data")
+    expected = np.load(folder / "expected.npz")
+    names = [key.split(":") for key in expected]
+    stores = {store: loaded(folder / store) for store in dict(names)}
+    for (store, name), values in zip(names, expected.values(), strict=True):
+        np.testing.assert_allclose(stores[store][name].astype(float), values, 1e-6)
+    return len(expected), stormlens.load_model(folder / "model.json")
+
+
 def test_stores_and_a_model_of_format_1_still_open(tmp_path):
-    """The tar file is never made again. `expected.npz` holds what was read when it was."""
-    with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as stored:
-        stored.extractall(tmp_path, filter="data")
-    expected = np.load(tmp_path / "expected.npz")
-    assert len(expected) > 20
-    for key, values in expected.items():
-        store, name = key.split(":")
-        np.testing.assert_allclose(loaded(tmp_path / store)[name].astype(float), values, 1e-6)
-    model = stormlens.load_model(tmp_path / "model.json")
+    variables, model = released("format-1.tar.gz", tmp_path)
+    assert variables > 20
     assert stormlens.ot_detect(tmp_path / "archive", tmp_path / "tops", model).unchanged == 4
+
+
+def test_a_model_of_format_2_and_its_stores_still_open(tmp_path):
+    """From release 0.6.0: a day scene and a night scene, and an edited model of few bins."""
+    variables, model = released("format-2.tar.gz", tmp_path)
+    assert variables == 19
+    assert (len(model.terms), len(model.night.terms), len(model.revisions[0].edits)) == (14, 9, 2)
+    archive, before = tmp_path / "archive", snapshot(tmp_path)
+    reruns = (
+        stormlens.ot_detect(archive, tmp_path / "tops", model),
+        stormlens.ot_detect(archive, tmp_path / "window", tropopause=212),
+        stormlens.ot_features(archive, tmp_path / "features", feature_set="extended"),
+    )
+    assert [(rerun.written, rerun.unchanged) for rerun in reruns] == [(0, 2)] * 3
+    assert snapshot(tmp_path) == before
+    stormlens.ot_detect(archive, tmp_path / "anew", model)
+    xarray.testing.assert_allclose(loaded(tmp_path / "anew"), loaded(tmp_path / "tops"), atol=1e-4)
