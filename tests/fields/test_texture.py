@@ -175,6 +175,8 @@ def test_other_types_layouts_and_masks_give_the_same():
         (np.ones(5), {}, r"image has shape \(5,\)"),
         (xarray.DataArray(np.ones(5), dims="time"), {}, r"dimensions \('time',\)"),
         (xarray.Dataset({"rain": 1}), {}, "Dataset.*rain"),
+        (xarray.DataArray(np.ones((5, 5, 5)), dims=["y", "x", "time"]), {}, "must end in y and x"),
+        ([[1, 2], [3]], {}, "image cannot be taken as an array"),
         (np.ones((0, 5)), {}, "no pixel"),
         (np.ones((5, 5), complex), {}, "complex128"),
         (None, {"value_range": None}, "value_range is missing"),
@@ -195,3 +197,10 @@ def test_other_types_layouts_and_masks_give_the_same():
 def test_a_wrong_argument_is_named(image, settings, words):
     with pytest.raises(stormlens.UsageError, match=words):
         stormlens.texture(np.ones((5, 5)) if image is None else image, **RANGE | settings)
+
+
+def test_a_subclass_that_cannot_be_reshaped_is_taken_as_a_plain_array():
+    image = hills((6, 7))
+    assert stormlens.texture(image.view(np.matrix), **RANGE).identical(
+        stormlens.texture(image, **RANGE)
+    )

@@ -22,9 +22,18 @@ def images_in(name: str, values: Any) -> Any:
     """The NumPy, CuPy or Dask array behind an argument, whose last two axes are y and x."""
     if hasattr(values, "data_vars"):
         raise UsageError(f"{name} is a Dataset. Give one of its variables: {list(values)}.")
+    axes = set(values.dims) if is_labelled(values) else set()
+    if {"y", "x"} <= axes and {"y", "x"} != set(values.dims[-2:]):
+        raise UsageError(
+            f"{name} has dimensions {values.dims}, but they must end in y and x. Give "
+            f'{name}.transpose(..., "y", "x").'
+        )
     data = values.data if is_labelled(values) else values
-    if not is_lazy(data) and not on_gpu(data):
-        data = np.asanyarray(data)
+    if not is_lazy(data) and not on_gpu(data) and not np.ma.isMaskedArray(data):
+        try:
+            data = np.asarray(data)
+        except (TypeError, ValueError, RuntimeError) as error:  # ragged, or a tensor's refusal
+            raise UsageError(f"{name} cannot be taken as an array: {error}") from None
     if data.dtype.kind not in "biuf":
         raise UsageError(f"{name} holds {data.dtype}, where an array of real numbers is needed.")
     if data.ndim < 2:
