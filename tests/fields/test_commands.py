@@ -278,3 +278,14 @@ def test_both_are_steps_of_a_job_with_stores_on_s3(storms, s3, tmp_path):
 def test_a_wrong_call_is_named_and_leaves_nothing(storms, tmp_path, command, arguments, words):
     code, printed = command(*arguments, storms.archive, "-o", tmp_path / "out")
     assert (code, words in printed, snapshot(tmp_path)) == (2, True, {})
+
+
+def test_segment_says_how_many_objects_there_are(tmp_path, command):
+    kelvin = np.full((20, 40), 280.0)
+    kelvin[5:12, 3:9] = kelvin[5:12, 30:36] = 200
+    stormlens.ingest_abi(write_abi(tmp_path, 13, counts_of(kelvin)), archive := tmp_path / "a")
+    for below, words in ((235, "lists 2 objects"), (-50, "lists 0 objects")):
+        flags = "--variable", "temperature", "--below", below, "-o", tmp_path / str(below)
+        assert words in command("segment", archive, *flags)[1]
+    with pytest.raises(stormlens.StormlensError, match=r"No scene of .*/a has convection yet"):
+        stormlens.segment(archive, tmp_path / "labels", variable="convection")

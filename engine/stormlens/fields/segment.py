@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from stormlens.archive.describe import counted
 from stormlens.archive.physical import Grid
 from stormlens.archive.placement import Placement
 from stormlens.archive.plane import Plane
@@ -28,7 +29,7 @@ from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import chosen_scenes
 from stormlens.runtime.update import TABLE, Outcome, update
-from stormlens.settings import Segment, parse
+from stormlens.settings import Segment, Select, parse
 
 USUAL_THRESHOLDS = {
     "temperature": {"below": 235.0},
@@ -56,7 +57,8 @@ def segment(store: PathLike, output: PathLike, **settings: Any) -> Outcome:
         rule, unlisted = rule_of(recorded), _unlisted(target, chosen)
         job = WriteSegments(SEGMENTS, rule, chosen.min_area, source.grid, manifest.plane, unlisted)
         outcome = update(engine, job, inputs, target, chosen)
-    log.info("objects are listed in %s", target.storage.place(objects.FOLDER))
+        count = int(chosen_scenes(target, Select()).column(OBJECT_COUNT.name).sum())
+    log.info("%s lists %s", target.storage.place(objects.FOLDER), counted(count, "object"))
     return outcome
 
 

@@ -14,9 +14,10 @@ from stormlens.archive.schema import CONVECTION, POSITION, SOURCE_HASH, Layer, s
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store, open_store, reference_to
 from stormlens.archive.window import Shape, Window
+from stormlens.errors import StormlensError
 from stormlens.kernels.jit import Array, Empty
 from stormlens.runtime.inputs import Inputs
-from stormlens.runtime.selection import Box, inside_box, inside_radar_box, select_stored
+from stormlens.runtime.selection import Box, describe, inside_box, inside_radar_box, select_stored
 from stormlens.runtime.update import WriteJob
 from stormlens.settings import OfVariable
 
@@ -62,10 +63,6 @@ class FieldJob(WriteJob):
     layer: Layer
     why_left_out = "the source lacks the variable there."
 
-    def accept(self, layers: Array, inputs: Inputs) -> None:
-        if not layers.any():
-            raise inputs.nothing_usable("None of these scenes has the variable yet.")
-
     def pending(self, offered: Array, stored: Array) -> Array:
         changed = offered[SOURCE_HASH.name] != stored[SOURCE_HASH.name]
         return np.asarray(offered["layers"] * (changed | (stored["layers"] == 0)))
@@ -108,6 +105,11 @@ class FieldInputs(Inputs):
     ) -> None:
         super().__init__()
         self.selected = select_stored(source.store, settings)
+        if not (self.selected.column("layers") & source.variable.layer.bit).any():
+            raise StormlensError(
+                f"No scene of {source.store.path}{describe(settings)} has {settings.variable} yet. "
+                "See what it holds with `stormlens info`."
+            )
         self._variable, self._stride = source.variable, stride
         made = source.store.manifest
         self._outside = partial(_outside, settings.bbox, made) if settings.bbox else None

@@ -43,8 +43,9 @@ def texture_store(store: PathLike, output: PathLike, **settings: Any) -> Outcome
     recorded = chosen.model_dump(mode="json", include=set(Cooccurrence.model_fields))
     recorded["value_range"] = list(job.windows.value_range)
     manifest = source.manifest(output, "texture", job.layer, source.grid.within(centres), recorded)
+    inputs = FieldInputs(source, chosen, chosen.stride)
     with writing(output, manifest) as target, start_engine(chosen, [store, output]) as engine:
-        return update(engine, job, FieldInputs(source, chosen, chosen.stride), target, chosen)
+        return update(engine, job, inputs, target, chosen)
 
 
 def texture_job(settings: Texture) -> "WriteTexture":
