@@ -117,3 +117,10 @@ def test_a_worker_with_another_release_is_refused(storms, tmp_path):
         cluster.add_worker("import stormlens.version\nstormlens.version.__version__ = '0.0.1'\n")
         with pytest.raises(stormlens.UsageError, match=r"has stormlens 0\.0\.1"):
             stormlens.check(storms.archive, scheduler=str(cluster.file))
+
+
+@pytest.mark.parametrize("content", [b"", b"[]", b"{}", b'{"address": null}', b"\xff\xd8\xff"])
+def test_a_file_with_no_address_is_named(storms, tmp_path, content):
+    (file := tmp_path / "cluster.json").write_bytes(content)
+    with pytest.raises(stormlens.UsageError, match=r"cluster\.json is neither a scheduler file"):
+        stormlens.check(storms.archive, scheduler=str(file))

@@ -1,5 +1,6 @@
 """Dask clusters: one that is running, or one with a worker for each of this machine's GPUs."""
 
+import json
 import logging
 import math
 import os
@@ -116,14 +117,24 @@ def connect(settings: Compute) -> Iterator[Cluster]:
 
 
 def _join(scheduler: str) -> Any:
-    is_file = Path(scheduler).is_file()
-    if not is_file and ":" not in scheduler:
-        raise UsageError(f"{scheduler} is neither a scheduler file nor an address with a port.")
+    address = _address_in(scheduler) if Path(scheduler).is_file() else scheduler
+    if ":" not in address:
+        raise UsageError(
+            f"{scheduler} is neither a scheduler file nor an address with a port. Give "
+            "tcp://HOST:PORT, or the file that `dask scheduler --scheduler-file` writes."
+        )
     try:
-        where = {"scheduler_file" if is_file else "address": scheduler}
-        return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise StormlensError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+
+
+def _address_in(file: str) -> str:
+    """Empty if it has none. Dask's own reading of such a file ends in a failed assertion."""
+    try:
+        return str(json.loads(Path(file).read_bytes())["address"])
+    except (ValueError, LookupError, TypeError):
+        return ""
 
 
 @contextmanager
