@@ -56,3 +56,9 @@ def test_someone_elses_file_is_not_replaced(tmp_path, command):
     (tmp_path / "bench.json").write_text("{}")
     assert command("bench", "-o", tmp_path)[0] == 2
     assert (tmp_path / "bench.json").read_text() == "{}"
+
+
+def test_a_choice_that_leaves_no_synthetic_scene_is_named(tmp_path):
+    with pytest.raises(stormlens.UsageError, match="synthetic sample has no scene of G16-M2"):
+        stormlens.bench(output=tmp_path / "new", sector="G16-M2", seconds=0.01, workers=1)
+    assert not (tmp_path / "new").exists()

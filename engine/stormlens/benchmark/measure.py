@@ -33,7 +33,7 @@ from stormlens.readers.sources import Sources, as_list
 from stormlens.runtime.abi_inputs import AbiInputs
 from stormlens.runtime.engine import Engine, start_engine
 from stormlens.runtime.progress import log
-from stormlens.runtime.selection import select_stored
+from stormlens.runtime.selection import chosen_scenes, describe, select_stored
 from stormlens.settings import Bench, Decide, parse
 
 RESULTS_FILE, PLOT_FILE = "bench.json", "bench.png"
@@ -117,6 +117,11 @@ def _sample(
             compute = {name: settings[name] for name in ("workers", "scheduler", "device")}
             write_synthetic(repeated_scenes(count((500, 500))), archive, **compute)
     store = open_store(archive)
+    if not sources and not len(chosen_scenes(store, chosen)):
+        raise UsageError(
+            f"The synthetic sample has no scene{describe(chosen)}. Leave that out, or give an "
+            "archive or NOAA's files."
+        )
     scenes = next(iter(select_stored(store, chosen).where(lambda s: INFRARED.within(s.rows))), None)
     if scenes is None:
         raise UsageError("No scene has channel 13. Add the C13 files.")

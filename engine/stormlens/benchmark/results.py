@@ -86,7 +86,8 @@ class Benchmark(Frozen):
             gain = rate.pixels_per_second / alone[rate.stage].pixels_per_second
             lines.append(f"{name:<28}{_speeds(rate)}{gain:>11.2f}x")
         if self.low_sun_share > 0.1:
-            lines += ["", f"{self.low_sun_share:.0%} of the pixels had too low a sun for a model."]
+            share = f"{self.low_sun_share:.0%} of the pixels"
+            lines += ["", f"{share} had too low a sun for the model, so daylight will be slower."]
         return "\n".join(lines)
 
 
