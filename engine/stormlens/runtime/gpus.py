@@ -9,7 +9,7 @@ KERNEL_LIBRARIES = {"cupy": "CuPy", "numba_cuda": "numba-cuda"}
 SEGMENT_LIBRARIES = {"cucim": "cuCIM"}
 KMEANS_LIBRARIES = {"cupy": "CuPy", "cuml": "cuML"}
 CLUSTER_LIBRARIES = {"dask_cuda": "dask-cuda"}
-INSTALL = "Run `pip install '.[gpu]'` in stormlens's source folder, or use --device cpu."
+INSTALL = "Run `pip install 'stormlens[gpu]'`, or use --device cpu."
 NO_DRIVER = 35  # cudaErrorInsufficientDriver
 
 
