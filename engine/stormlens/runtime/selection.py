@@ -162,8 +162,8 @@ def radar_window(box: Box | None, plane: Plane, shape: Shape) -> Window:
         columns[tile.left : tile.right] |= inside.any(axis=0)
     if not rows.any():
         raise UsageError("No pixel of the radar grid lies in bbox. Give WEST,SOUTH,EAST,NORTH.")
-    (top, *_), (left, *_) = down, across = rows.nonzero()[0].tolist(), columns.nonzero()[0].tolist()
-    return Window(top, down[-1] + 1, left, across[-1] + 1)
+    down, across = np.flatnonzero(rows).tolist(), np.flatnonzero(columns).tolist()
+    return Window(down[0], down[-1] + 1, across[0], across[-1] + 1)
 
 
 @lru_cache(maxsize=4096)
