@@ -3,6 +3,7 @@
 It is strict where a card is: arrays never pass for NumPy's, kernels take no host array, new memory
 holds rubbish, and a stream's work is not done until it is waited for.
 `tests/kernels/test_gpu_libraries.py` holds its names and arguments to the real CuPy's.
+An argument that has another position there is taken only by its name.
 """
 
 import numpy as np
@@ -58,19 +59,19 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         result = _at_once(getattr(ufunc, method), *arguments, **keywords)
         return keywords["out"][0] if "out" in keywords else result
 
-    def astype(self, dtype, order="K", copy=True):
+    def astype(self, dtype, order="K", *, copy=True):
         return _at_once(np.ndarray.astype, self, dtype, order, copy=copy)
 
     def any(self):
         return _at_once(np.any, self)
 
-    def min(self, axis=None, keepdims=False):
+    def min(self, axis=None, *, keepdims=False):
         return _at_once(np.min, self, axis, keepdims=keepdims)
 
     def max(self):
         return _at_once(np.max, self)
 
-    def sum(self, axis=None, keepdims=False):
+    def sum(self, axis=None, *, keepdims=False):
         return _at_once(np.sum, self, axis, keepdims=keepdims)
 
     def mean(self, axis=None):
@@ -100,7 +101,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
             return self.reshape(-1)
         return _filled_later(self._values.ravel)
 
-    def get(self, out=None, blocking=True):
+    def get(self, *, out=None, blocking=True):
         out = np.empty(self.shape, self.dtype) if out is None else out
         assert (out.shape, out.dtype) == (self.shape, self.dtype)
         values, stream = self._values, cuda.get_current_stream()
@@ -131,7 +132,7 @@ def arange(start, stop=None, step=1, dtype=None):
     return _filled_later(lambda: np.arange(start, stop, step, dtype))
 
 
-def asarray(a, order=None):
+def asarray(a, *, order=None):
     assert isinstance(a, np.ndarray)
     return _filled_later(lambda: a)
 

@@ -13,7 +13,7 @@ _one_at_a_time = threading.RLock()  # the simulator runs a single kernel
 
 
 class Stream:
-    def __init__(self, non_blocking=False):
+    def __init__(self, *, non_blocking=False):
         self._queue = deque()
         _streams[self.ptr] = self
 
