@@ -4,6 +4,7 @@ import contextlib
 import json
 import tarfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pyproj
@@ -12,9 +13,17 @@ import xarray
 import zarr
 
 import stormlens
-from stormlens.archive import disk, index
+from stormlens.archive import dataset, disk, index
 from stormlens.archive.writer import writing
-from tests.support.noaa_files import minutes, random_counts, write_abi, write_radar, write_scan
+from stormlens.kernels.geometry import latitude_longitude
+from tests.support.noaa_files import (
+    PLAINS,
+    minutes,
+    random_counts,
+    write_abi,
+    write_radar,
+    write_scan,
+)
 from tests.support.stores import loaded, snapshot
 
 LAYOUTS = [{"chunk_scenes": 1}, {"chunk_scenes": 2, "chunk_size": 9, "tile_size": 9}]
@@ -70,6 +79,19 @@ def test_open_is_lazy_and_slices_like_any_array(archive):
     (archive / "G16-M1/visible_counts/c.0.0.0").unlink()  # the last scene's
     part = {"time": [1, 0], "y_fine": slice(3, 20, 2), "x_fine": 5, "y": -1}
     assert scenes.isel(part).compute().identical(everything.isel(part))
+
+
+def test_open_works_out_a_position_once_and_each_scene_keeps_its_own(tmp_path, monkeypatch):
+    origins = [PLAINS, (PLAINS[0] + 0.01, PLAINS[1]), PLAINS]
+    files = [write_abi(tmp_path, 13, start=minutes(n), origin=at) for n, at in enumerate(origins)]
+    stormlens.ingest_abi(files, tmp_path / "a.zarr", chunk_scenes=1)
+    monkeypatch.setattr(dataset, "latitude_longitude", spy := Mock(wraps=latitude_longitude))
+    scenes = stormlens.open(tmp_path / "a.zarr")
+    east = scenes.compute(scheduler="synchronous")["longitude"].values
+    assert spy.call_count == 2
+    assert (east[0] == east[2]).all() and (east[1] > east[0]).all()
+    before, east[:] = east.copy(), 0
+    np.testing.assert_array_equal(scenes["longitude"], before)
 
 
 def test_a_newer_format_is_refused(archive):
