@@ -17,7 +17,7 @@ from stormlens.ingest.labels import RadarScenes
 from stormlens.kernels.jit import Array
 from stormlens.readers import mrms
 from stormlens.readers.noaa_folders import WantedRadar
-from stormlens.readers.sources import Sources, as_list, find_files
+from stormlens.readers.sources import Sources, as_list, find_files, first_few
 from stormlens.runtime import selection
 from stormlens.runtime.copy import CopyLayers
 from stormlens.runtime.engine import Engine, start_engine
@@ -58,14 +58,16 @@ class LabelScenes(CopyLayers):
 
 class RadarInputs(Inputs):
     def __init__(
-        self, sources: Sources, settings: IngestMrms, engine: Engine, target: Store
+        self, sources: list[str], settings: IngestMrms, engine: Engine, target: Store
     ) -> None:
         super().__init__(target.storage)
-        self._settings = settings
+        self._settings, self._where = settings, first_few(sources)
         self._files, unknown = [], []
+        self._passed_over = self._unmatched = 0
         times = selection.select_stored(target, settings).column("time")
         for found in find_files(sources, radar_near(times)):
             if not found.named and not found.has_suffix(mrms.SUFFIXES):
+                self._passed_over += 1
                 continue
             identity = mrms.identify(found.url)
             if isinstance(identity, str):
@@ -76,13 +78,14 @@ class RadarInputs(Inputs):
             elif self.is_usable(found.url):
                 unknown.append(found.url)
         self._files += self.inspect(engine, mrms.identify_by_content, unknown)
-        self._unmatched = 0
 
     def slabs(self, target: Store) -> Iterator[Scenes]:
         files = {f.time_ms: f for f in sorted(self._files) if self.is_usable(f.url)}
         if not files:
+            others = f" It has {counted(self._passed_over, 'file')} not named .grib2 or .gz."
             raise self.nothing_usable(
-                "The sources hold no usable PrecipFlag GRIB2 file for the days of the scenes."
+                f"{self._where} has no usable PrecipFlag GRIB2 file for the days of the scenes."
+                + others * bool(self._passed_over)
             )
         radar, radar_times = np.fromiter(files.values(), object, len(files)), np.array(list(files))
         stored = selection.select_stored(target, self._settings)

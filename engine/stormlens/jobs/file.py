@@ -1,7 +1,8 @@
 """Reading a job file. A mistake is named with its line, its step and the nearest right word."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -10,18 +11,41 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, Field, ValidationError, create_model
 
 from stormlens.archive.storage import PathLike
-from stormlens.jobs.steps import MOST_STEPS, SHARED, STEPS, AnyStep, Header, SceneStep, Step
+from stormlens.errors import NoFilesError, StormlensError
+from stormlens.jobs.places import Place
+from stormlens.jobs.sharing import SHARED, idle, inherited
+from stormlens.jobs.step import SceneStep, Step
+from stormlens.jobs.steps import STEPS, AnyStep
 from stormlens.readers.user_toml import TomlFile, read_toml
 from stormlens.settings import Frozen, first_mistake, nearest
+
+MOST_STEPS = 1000
+
+
+class Header(Frozen):
+    """What a job file says of the whole job, beside the settings that its steps share."""
+
+    name: str | None = Field(None, max_length=100)
+    """In records and metrics. Default: the file's name."""
+    records: Place = Field("runs", validate_default=True)
+    """The folder that gets a JSON record of each run."""
+    metrics: Place | None = None
+    """A Prometheus text file to write after each run."""
 
 
 class JobStep(NamedTuple):
     step: Step
     title: str
-    inherited: frozenset[str]
-    """The settings that came from the top of the file."""
     excuse: str = ""
     """Why it need not run."""
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except StormlensError as error:
+            kind = StormlensError if isinstance(error, NoFilesError) else type(error)
+            raise kind(f"{self.title}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -69,29 +93,34 @@ class _Reader:
             raise self.file.mistake(0, "", f"A job may have {MOST_STEPS:,} steps.")
         shared = {key: document.pop(key) for key in SHARED if key in document}
         header = self._validated(Header, document, 0, document)
-        steps = [self._step(number, own, shared) for number, own in enumerate(listed, 1)]
+        steps: list[JobStep] = []
+        for number, own in enumerate(listed, 1):
+            steps.append(self._step(number, own, shared, [entry.step for entry in steps]))
         for key in shared:
             if not any(key in type(entry.step).model_fields for entry in steps):
                 raise self.file.mistake(0, key, f"No step of this job takes {key}. Remove it.")
         return header, steps
 
-    def _step(self, number: int, own: dict[str, Any], shared: Mapping[str, Any]) -> JobStep:
+    def _step(
+        self, number: int, own: dict[str, Any], shared: Mapping[str, Any], earlier: list[Step]
+    ) -> JobStep:
         kind = self._kind(number, own)
         for key in own.keys() & (Header.model_fields.keys() - kind.model_fields.keys()):
             raise self.file.mistake(
                 number, key, f"{key} belongs at the top, before the first step."
             )
-        # A step's own start or last replaces either of the shared ones.
-        replaced = own.keys() | ({"start", "last"} if own.keys() & {"start", "last"} else set())
-        taken = {k: v for k, v in shared.items() if k in kind.model_fields and k not in replaced}
+        taken = inherited(kind, own, shared)
         step = self._validated(kind, taken | own, number, own)
+        if unused := idle(step, taken.keys(), earlier):
+            taken = {key: value for key, value in taken.items() if key not in unused}
+            step = self._validated(kind, taken | own, number, own)
         if isinstance(step, SceneStep):
             try:
                 ago = str((taken | own).get("start")).strip().lower().endswith("ago")
                 step = step.as_of(self.now, self.replaying, moving=ago or bool(step.last))
             except ValueError as error:
                 raise self.file.mistake(number * ("start" in own), "start", f"{error}.") from None
-        return JobStep(step, f"step {number} ({step.command})", frozenset(taken))
+        return JobStep(step, f"step {number} ({step.command})")
 
     def _kind(self, number: int, own: Mapping[str, Any]) -> type[Step]:
         if "command" not in own:

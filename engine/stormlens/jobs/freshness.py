@@ -10,6 +10,7 @@ from stormlens.archive.folders import folder_at
 from stormlens.archive.schema import CONVECTION, NO_TIME
 from stormlens.archive.store import Store, is_store, open_store
 from stormlens.jobs import steps
+from stormlens.jobs.step import SceneStep, Step
 from stormlens.jobs.times import in_words
 from stormlens.kernels.jit import Array
 from stormlens.runtime.selection import SLAB_SCENES, time_window
@@ -22,7 +23,7 @@ class Newest(NamedTuple):
     labels: dict[str, datetime | None]
 
 
-def newest(step: steps.Step) -> Newest:
+def newest(step: Step) -> Newest:
     match step:
         case steps.WritingStep():
             store = open_store(step.output)
@@ -62,7 +63,7 @@ def _has_visible(rows: Array) -> Array:
 
 
 def _newest(
-    store: Store, step: steps.SceneStep, counts: Callable[[Array], Array]
+    store: Store, step: SceneStep, counts: Callable[[Array], Array]
 ) -> dict[str, datetime | None]:
     found: dict[str, datetime | None] = {}
     for name, index in store.indexes.items():
@@ -76,8 +77,8 @@ def _newest(
     return found
 
 
-def complaint(step: steps.Step, found: Newest, now: datetime) -> str | None:
-    if not isinstance(step, steps.SceneStep) or not step.max_age:
+def complaint(step: Step, found: Newest, now: datetime) -> str | None:
+    if not isinstance(step, SceneStep) or not step.max_age:
         return None
     for what, times in (("scene", found.scenes), ("label", found.labels)):
         ranked = sorted(times.items(), key=lambda pair: pair[1].timestamp() if pair[1] else 0)

@@ -16,7 +16,7 @@ from stormlens.archive.store import Store, is_store, may_be_store, open_store, s
 from stormlens.errors import printable, without_secrets
 from stormlens.jobs import steps
 from stormlens.jobs.file import JobStep
-from stormlens.jobs.preflight import naming
+from stormlens.jobs.step import SceneStep, Step
 from stormlens.kernels.jit import Array
 from stormlens.readers.sources import size_of
 from stormlens.runtime import selection
@@ -72,7 +72,7 @@ class _Part(NamedTuple):
 def plan(name: str, now: datetime, entries: list[JobStep]) -> Plan:
     planner, planned = _Planner(), []
     for entry in entries:
-        with naming(entry):
+        with entry.named_in_errors():
             planned.append(planner.step(entry))
     return Plan(name, now, planned)
 
@@ -136,7 +136,7 @@ class _Planner:
         is_coming = may_be_store(source) and storage_at(source).identity in self.coming
         return is_coming or is_store(source)
 
-    def _held(self, place: str, step: steps.SceneStep) -> list[_Part]:
+    def _held(self, place: str, step: SceneStep) -> list[_Part]:
         """The scenes that a store would offer the step; new where an earlier step writes them."""
         parts = list(self.coming.get(storage_at(place).identity, []))
         for index, slots in selection.chosen_scenes(_store_or_empty(place), step).sectors:
@@ -194,12 +194,12 @@ def _lack_labels(store: Store, part: _Part) -> Array:
     return ~CONVECTION.within(_rows(store, part))
 
 
-def _bands(step: steps.Step) -> list[str]:
+def _bands(step: Step) -> list[str]:
     infrared_only = isinstance(step, steps.Detect) and (not step.model or step.part == "night")
     return [INFRARED.name] if infrared_only else [INFRARED.name, VISIBLE.name]
 
 
-def _is_later(offered: Array, target: Store, part: _Part, step: steps.Step) -> Array:
+def _is_later(offered: Array, target: Store, part: _Part, step: Step) -> Array:
     stored = _rows(target, part)
     later = [offered[f"{band}_issued"] > stored[f"{band}_issued"] for band in _bands(step)]
     return np.asarray(np.any(later, axis=0))

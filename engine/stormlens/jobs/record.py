@@ -1,13 +1,17 @@
 """What a run leaves behind: a JSON record of its own."""
 
+import json
 import platform
+from contextlib import suppress
 from datetime import datetime
 from importlib import metadata
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
 
+from stormlens.archive.storage import local_path
 from stormlens.errors import SetAside, printable, without_secrets
+from stormlens.jobs.step import Step
 from stormlens.version import __version__
 
 LIBRARIES = ("dask", "distributed", "numba", "numpy", "h5py", "imagecodecs", "zarr", "botocore")
@@ -40,6 +44,12 @@ class StepRecord(_Growing):
     newest_scenes: dict[str, datetime | None] = Field(default_factory=dict)
     """In the window, by sector."""
     newest_labels: dict[str, datetime | None] = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, step: Step) -> Self:
+        names = step.keywords().keys() - set(step.arguments)
+        settings = step.model_dump(mode="json", include=names)
+        return cls(command=step.command, arguments=step.places(), settings=settings)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -74,6 +84,18 @@ class Record(_Growing):
     def public(self) -> Any:
         """As JSON values, with no password or signature of a URL."""
         return _public(self.model_dump())
+
+
+def settings_last_done(step: StepRecord, records: str) -> dict[str, Any] | None:
+    """Those with which this command last finished this output, if a record still says."""
+    wanted = (step.command, _public(step.arguments["output"]), "done")
+    files = local_path(records).glob("*Z-????.json")
+    for file in sorted(files, key=lambda file: file.name.split("-")[-2], reverse=True):
+        with suppress(OSError, ValueError, LookupError):  # the folder is the user's to tidy
+            for own in json.loads(file.read_bytes())["steps"]:
+                if (own["command"], own["arguments"].get("output"), own["status"]) == wanted:
+                    return dict(own["settings"])
+    return None
 
 
 def _public(value: Any) -> Any:

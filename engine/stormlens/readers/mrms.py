@@ -67,7 +67,7 @@ class Field:
 def identify(url: str, product: Product = FLAG) -> RadarFile | str | None:
     """The file, or the name of the other product that it is; None if its name is not NOAA's."""
     parts = NAME.match(url.rpartition("/")[2])
-    if not parts or not parts["product"].endswith(product.name):
+    if not parts or not parts["product"].lower().endswith(product.name.lower()):
         return parts["product"] if parts else None
     try:
         time = datetime.strptime(parts["time"], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import fsspec
-from fsspec.implementations.local import LocalFileSystem
 
 from stormlens.archive import s3
 from stormlens.archive.storage import PathLike, local_path
@@ -46,10 +45,14 @@ def first_few(sources: list[str]) -> str:
 
 def find_files(sources: Sources, wanted: Wanted) -> Iterator[Found]:
     for source in dict.fromkeys(as_list(sources)):
-        if wanted.takes_zarr and "://" in source and source.rstrip("/").endswith(".zarr"):
+        if any("**" in part and part != "**" for part in source.split("/")):
+            raise UsageError(f"{source} is no pattern: ** stands by itself, as in abi/**/*.nc.")
+        if "://" not in source.removeprefix("file://"):
+            yield from _on_disk(source, wanted)
+        elif wanted.takes_zarr and source.rstrip("/").endswith(".zarr"):
             yield Found(f"{source.rstrip('/')}/", True)
         elif not s3.is_s3(source):
-            yield from _expand(source, wanted)
+            yield from _through_fsspec(source)
         elif not source.endswith("/") and not has_magic(source) and s3.exists(source):
             yield Found(source, True)
         else:
@@ -58,33 +61,53 @@ def find_files(sources: Sources, wanted: Wanted) -> Iterator[Found]:
 
 
 def size_of(url: str, listed_bytes: int) -> int:
-    if listed_bytes:
-        return listed_bytes
+    if listed_bytes or "://" not in url:
+        return listed_bytes or Path(url).stat().st_size
     if s3.is_s3(url):
         return s3.fetch(url, lambda answer: answer.size)
     system, path = fsspec.url_to_fs(url)
     return int(system.size(path) or 0)
 
 
-def _expand(source: str, wanted: Wanted) -> Iterator[Found]:
+def local_pattern(source: PathLike) -> tuple[Path, str]:
+    """As much of a path as exists, which is no pattern even with brackets in it; and the rest."""
+    path = local_path(source)
+    top = next(part for part in (path, *path.parents) if part.exists())
+    return top, "/".join(path.parts[len(top.parts) :])
+
+
+def _on_disk(source: str, wanted: Wanted) -> Iterator[Found]:
+    top, pattern = local_pattern(source)
+    # fsspec's glob would enter no linked folder.
+    if not (matches := sorted(top.glob(pattern)) if pattern else [top]):
+        raise _nothing_at(source, pattern)
+    for match in matches:
+        if match.is_dir():
+            yield from (Found(file, False) for file in _walk(match, wanted))
+        else:
+            yield Found(match.as_posix(), not pattern)
+
+
+def _through_fsspec(source: str) -> Iterator[Found]:
     try:
         system, path = fsspec.url_to_fs(source)
     except (ValueError, ImportError) as error:
         raise UsageError(f"{source} cannot be opened: {error}") from None
-    local = isinstance(system, LocalFileSystem)
-    matches = system.glob(path) if has_magic(path) and not system.exists(path) else [path]
-    if not matches or (matches == [path] and not system.exists(path)):
-        fault = "matches no file" if has_magic(path) else "does not exist"
-        raise NoFilesError(f"{source} {fault}.")
+    if not (matches := [path] if system.exists(path) else system.glob(path)):
+        raise _nothing_at(source, path)
     for match in matches:
         is_folder = system.isdir(match)
-        files = (_walk(match, wanted) if local else system.find(match)) if is_folder else [match]
-        for file in files:
-            named = match == path and not is_folder
-            yield Found(file if local else system.unstrip_protocol(file), named)
+        for file in system.find(match) if is_folder else [match]:
+            yield Found(system.unstrip_protocol(file), match == path and not is_folder)
 
 
-def _walk(top: str, wanted: Wanted) -> Iterator[str]:
+def _nothing_at(source: str, pattern: str) -> NoFilesError:
+    return NoFilesError(
+        f"{source} {'matches no file' if has_magic(pattern) else 'does not exist'}."
+    )
+
+
+def _walk(top: Path, wanted: Wanted) -> Iterator[str]:
     """Unlike fsspec's, this walk stats no file, follows links, and fails on a locked folder."""
     seen = set()
 
@@ -109,7 +132,7 @@ def find_local(sources: Sources, suffixes: tuple[str, ...]) -> Iterator[tuple[st
         path = local_path(source)
         top = next(folder for folder in (path, *path.parents) if folder.is_dir())
         files = sorted(
-            f.url for f in _expand(str(path), Wanted()) if f.named or f.has_suffix(suffixes)
+            f.url for f in find_files(path, Wanted()) if f.named or f.has_suffix(suffixes)
         )
         if not files:
             raise NoFilesError(f"{source} holds no file that ends in {', '.join(suffixes)}.")

@@ -67,5 +67,5 @@ def _hint(text: str, message: str) -> str:
     if "Invalid statement" in message:
         return f" {line.strip()[:40]!r} is neither a key, a heading nor a # comment."
     if "\\" in line:
-        return " Put a path with backslashes in single quotes."
+        return " Write a path with /, or put it in single quotes."
     return " Text needs quotes." * ("Invalid value" in message or "Expected newline" in message)

@@ -3,7 +3,6 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -19,24 +18,11 @@ from pydantic import (
 )
 
 from stormlens.errors import UsageError
+from stormlens.settings.times import Time as Time
 
 SECTOR_NAME = r"(?:G\d\d-(?:M1|M2|C|F)|RADAR)"
 MAX_VISIBLE_ZENITH_DEG = 80.0
 MOST_LISTED = 64
-
-
-def _iso_time(value: Any) -> Any:
-    """Only ISO 8601: pydantic alone would read 20190728 as seconds since 1970."""
-    try:
-        return value if isinstance(value, date | None) else datetime.fromisoformat(str(value))
-    except ValueError:
-        raise ValueError("write a time as 2019-07-28 or 2019-07-28T11:47") from None
-
-
-def _in_utc(value: datetime) -> datetime:
-    if not 1900 < value.year < 3000:
-        raise ValueError("the year is out of range")
-    return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
 def _comma_separated(value: Any) -> Any:
@@ -98,7 +84,6 @@ LongSides = Annotated[
 ]
 Range = Annotated[tuple[Level, ...], BeforeValidator(listed), AfterValidator(_rising)]
 Place = Annotated[tuple[float, ...], BeforeValidator(listed), AfterValidator(_place)]
-Time = Annotated[datetime, BeforeValidator(_iso_time), AfterValidator(_in_utc)]
 Box = Annotated[tuple[float, ...], BeforeValidator(_comma_separated), AfterValidator(_valid_box)]
 Flags = Annotated[
     tuple[Annotated[int, Field(ge=1, le=255)], ...],
