@@ -132,6 +132,13 @@ def test_replace_drops_no_label_that_it_cannot_make_again(archive, tmp_path):
     assert snapshot(archive) == before
 
 
+def with_bytes(message, key, content):
+    handle = eccodes.codes_new_from_message(message)
+    start = eccodes.codes_get_offset(handle, key)
+    eccodes.codes_release(handle)
+    return message[:start] + content + message[start + len(content) :]
+
+
 MESSAGE = grib_message(FLAGS)
 SPOILT = {
     "is empty": b"",
@@ -139,6 +146,9 @@ SPOILT = {
     "is cut short (900 of": MESSAGE[:900],
     "is not a GRIB2 file": b"Not found",
     "is damaged": MESSAGE[:900] + bytes(50) + MESSAGE[950:],
+    "has no size of cell": with_bytes(MESSAGE, "iDirectionIncrement", b"\xff" * 4),  # left out
+    "fits its corners": with_bytes(MESSAGE, "jDirectionIncrement", (20_000).to_bytes(4)),
+    "is damaged ((34": with_bytes(MESSAGE, "binaryScaleFactor", b"\x7f\xff"),
     "is the wrong product": grib_message(FLAGS, number=1),
     "not what its name says": grib_message(FLAGS, minutes(30)),
 }
@@ -160,3 +170,17 @@ def test_a_bad_file_gives_way_to_the_next_nearest(archive, tmp_path, command, ca
 def test_radar_of_another_day_is_an_error_that_gives_both_times(archive, tmp_path):
     with pytest.raises(stormlens.StormlensError, match=r"2021-06-02T18:00.*2021-06-01T18:00"):
         stormlens.ingest_mrms(write_radar(tmp_path, 6, minutes(1440)), archive)
+
+
+@pytest.mark.parametrize("rename", [str.lower, str.upper, "Copy of {}".format, "{} (1).gz".format])
+def test_a_renamed_file_labels_as_before(archive, tmp_path, rename):
+    path = write_radar(tmp_path / "radar", 6)
+    path.rename(path.with_name(rename(path.name)))
+    assert stormlens.ingest_mrms(path.parent, archive).set_aside == ()
+    assert (loaded(archive)["convection"] == 1).all()
+
+
+def test_a_file_that_was_passed_over_for_its_name_is_counted(archive, tmp_path):
+    write_radar(tmp_path / "radar", 6).rename(tmp_path / "radar/flags")
+    with pytest.raises(stormlens.StormlensError, match=r"radar has no usable.*1 file not named"):
+        stormlens.ingest_mrms(tmp_path / "radar", archive)

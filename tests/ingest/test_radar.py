@@ -344,3 +344,12 @@ def test_objects_and_texture_of_radar_keep_its_grid(tmp_path):
     np.testing.assert_allclose(
         loaded(tmp_path / "t")["latitude"], archive["latitude"][:, 2::5, 2::5]
     )
+
+
+@pytest.mark.parametrize("name", ["été [1] #2?", os.fsdecode(b"caf\xe9")], ids=["signs", "latin-1"])
+def test_a_folder_may_have_any_name(tmp_path, name):
+    save(dataset(RAIN[:2]), tmp_path / "in/a.nc")
+    dataset(RAIN[2:], [10]).to_zarr(tmp_path / "in/b.zarr", consolidated=False)
+    folder = (tmp_path / "in").rename(tmp_path / name)
+    np.testing.assert_array_equal(ingested(tmp_path, folder)["rain_rate"], RAIN)
+    assert stormlens.ingest_radar(folder, tmp_path / "radar").unchanged == 3

@@ -100,6 +100,9 @@ def test_every_command_but_run_is_a_step():
         (JOB.replace('"in"', "in"), "line 5, column 11). Text needs quotes."),
         (JOB.replace('"in"', "\u201cin\u201d"), "type plain quotes"),
         (JOB.replace('"in"', r'"C:\in"'), "single quotes"),
+        (JOB.replace('"in"', r"'C:\in'"), "that is a drive of Windows"),
+        (JOB.replace('"tops.zarr"', r'"work\tops.zarr"'), "a backslash changes the next letter"),
+        ('start = "07/08/2019"\n' + JOB, "line 1: start cannot be '07/08/2019': the order of day"),
         ("", "A job needs steps"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("#" * (1 << 21), "larger than 1 MiB"),
@@ -148,12 +151,19 @@ def test_paths_lie_beside_the_job_whatever_its_folder_is_called(tmp_path, monkey
     assert stormlens.info(folder.parent / "tops.zarr").sectors
 
 
+def test_paths_may_have_backslashes(job):
+    text = JOB.replace('"in"', r"'.\in\*.nc'").replace('"tops.zarr"', r"'résultats\tops.zarr'")
+    job.write_text(text, encoding="utf-8")
+    assert [step.scenes for step in stormlens.run(job).steps] == [1, 1]
+    assert stormlens.info(job.parent / "résultats/tops.zarr").sectors
+
+
 def test_a_shared_threshold_is_the_detectors_alone(job, storms):
     steps = (
         f'[[steps]]\ncommand = "ot detect"\nsources = "{storms.archive}"\noutput = "tops.zarr"\n'
     )
     job.write_text(f'threshold = 0.4\n{steps}model = "{storms.model}"\n{VERIFY}')
-    stormlens.run(job)
+    assert [step.settings for step in stormlens.run(job).steps] == [{"threshold": 0.4}, {}]
     summary = json.loads((job.parent / "report/summary.json").read_text())
     assert summary["settings"]["threshold"] == 0.4
 

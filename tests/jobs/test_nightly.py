@@ -294,7 +294,9 @@ def test_a_stopped_job_leaves_a_record_and_no_lock(night, tmp_path, number, reco
     arguments = ["run", tmp_path / "job.toml", "--now", minutes(60).isoformat()]
     assert run_command(arguments, tmp_path / "tops/G16-M1", 3, number)[0] == (recorded or -9)
     (record,) = tmp_path.glob("runs/*.json")
-    assert json.loads(record.read_text())["exit_code"] == recorded
+    left = json.loads(record.read_text())
+    assert left["exit_code"] == recorded
+    assert [step["status"] for step in left["steps"][:3]] == ["done", "unfinished", "not started"]
     assert night(60).scenes[0::2] == [0, 1]
 
 

@@ -98,6 +98,6 @@ def test_cron_mails_only_what_needs_a_look(tmp_path, code, mailed):
     line = (ROOT / "jobs/crontab").read_text().splitlines()[-1].split(maxsplit=5)[5]
     line = line.replace("/opt/stormlens/.venv/bin/stormlens", f"sh -c 'echo words; exit {code}'")
     shell = subprocess.run(
-        ["/bin/sh", "-c", line], env=os.environ | {"HOME": str(tmp_path)}, capture_output=True
+        ["/bin/sh", "-c", line], env=os.environ | {"TMPDIR": str(tmp_path)}, capture_output=True
     )
-    assert bool(shell.stdout) == mailed
+    assert (shell.stdout, list(tmp_path.iterdir())) == (b"words\n" * mailed, [])

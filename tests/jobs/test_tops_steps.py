@@ -33,6 +33,15 @@ def test_an_edited_model_is_kept_only_while_its_parent_is(job, storms, tmp_path)
         job(*steps, top="tropopause = 220")
 
 
+def test_an_edited_model_is_kept_only_while_its_threshold_is_picked_alike(job):
+    edit, detect = f'{EDIT}\narchive = "archive"\n', f'{DETECT}\nmodel = "edited.json"'
+    job(edit, detect)
+    for change in ("max_zenith = 50", "mask_warm_labels = true"):
+        with pytest.raises(stormlens.UsageError, match="would replace"):
+            job(edit + change, detect)
+    assert job(edit + "max_zenith = 65\nworkers = 1", detect).steps[1].scenes == 0
+
+
 @pytest.mark.parametrize(
     ("step", "message"),
     [

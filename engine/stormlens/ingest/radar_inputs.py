@@ -1,5 +1,6 @@
 """The frames in a user's radar files. A file is opened only if it is new or has changed."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
@@ -74,7 +75,7 @@ class RadarFiles(Inputs):
         for start in range(0, len(frames), selection.SLAB_SCENES):
             offered = self._scenes(some := frames.iloc[start : start + selection.SLAB_SCENES])
             slots, rows = stored_versions(index, offered.rows["time"])
-            rewritten = some["url"].map(without_secrets).isin(read_before).to_numpy()
+            rewritten = some["url"].isin(read_before).to_numpy()
             later = offered.rows["rain_issued"] >= rows["rain_issued"]
             rivals = (slots != NO_SLOT) & (later | rewritten)
             sides = offered.take(rivals), stored_scenes(index.sector, slots[rivals], rows[rivals])
@@ -85,10 +86,7 @@ class RadarFiles(Inputs):
     def remember_settled(self, target: Store) -> None:
         frames = self._frames[self._usable(self._frames)]
         chosen = frames["time"].isin(self._chosen()["time"])
-        now = frames.assign(settled=frames["settled"] | chosen)[
-            ["url", "version", "time", "settled"]
-        ]
-        now["url"] = now["url"].map(without_secrets)
+        now = frames.assign(settled=frames["settled"] | chosen)[[*KNOWN]]
         others = self._before[~self._before["url"].isin(now["url"])]
         table = pd.concat([others, now[now["version"] != ""]]).sort_values(["url", "time"])
         if not (table := table.reset_index(drop=True).astype(KNOWN)).equals(self._before):
@@ -119,7 +117,7 @@ class RadarFiles(Inputs):
                 self._versions[url] = version and f"{version} {manner}"
                 if isinstance(named, mrms.RadarFile):
                     files.append(RainFile(url, np.array([named.time_ms])))
-                elif (times := known.get((without_secrets(url), self._versions[url]))) is not None:
+                elif (times := known.get((_as_noted(url), self._versions[url]))) is not None:
                     files.append(RainFile(url, times))
                 else:
                     unknown.append(url)
@@ -164,7 +162,7 @@ class RadarFiles(Inputs):
         files, counts = self._files, [len(file.times) for file in self._files]
         frames = pd.DataFrame(
             {
-                "url": [file.url for file in files],
+                "url": [_as_noted(file.url) for file in files],
                 "version": [self._versions[file.url] for file in files],
                 "issued": [modified_ms(file.url) for file in files],
                 "file": range(len(files)),
@@ -175,12 +173,12 @@ class RadarFiles(Inputs):
         frames["time"] = np.concatenate([np.empty(0, np.int64), *(file.times for file in files)])
         keys = ["url", "version", "time"]
         settled = pd.MultiIndex.from_frame(self._before[self._before["settled"]][keys])
-        public = frames[keys].assign(url=frames["url"].map(without_secrets))
-        frames["settled"] = pd.MultiIndex.from_frame(public).isin(settled)
-        return frames.sort_values(["time", "issued", "url", "position"], ignore_index=True)
+        frames["settled"] = pd.MultiIndex.from_frame(frames[keys]).isin(settled)
+        return frames.sort_values(["time", "issued", "url", "file", "position"], ignore_index=True)
 
     def _usable(self, frames: pd.DataFrame) -> Any:
-        return ~frames["url"].isin(self.set_aside)
+        bad = [number for number, file in enumerate(self._files) if file.url in self.set_aside]
+        return ~frames["file"].isin(bad)
 
     def _in_window(self, times: Any) -> Any:
         start, end = selection.time_window(self._settings)
@@ -200,11 +198,11 @@ class RadarFiles(Inputs):
         files = (self._files[number] for number in frames["file"].tolist())
         addresses["file"] = np.fromiter(files, object, len(frames))
         if self._changed:
-            changed = [
-                key in self._changed for key in zip(frames["url"], frames["time"], strict=True)
-            ]
+            pairs = zip(addresses["file"], frames["time"], strict=True)
+            changed = [(file.url, time) in self._changed for file, time in pairs]
             rows["revision"][changed] = np.iinfo(rows["revision"].dtype).max
-        relation = Relation(*self._settings.z_r, self._settings.no_echo)  # type: ignore[call-arg]
+        factor, exponent = self._settings.z_r
+        relation = Relation(factor, exponent, self._settings.no_echo)
         return RadarFrames(RADAR_SECTOR, self.shape, rows, addresses, self.plane, relation)
 
     def _nothing(self) -> Exception:
@@ -213,6 +211,11 @@ class RadarFiles(Inputs):
             f"{self._where} has no usable frame of radar{selection.describe(self._settings)}."
             + others * bool(self._passed_over)
         )
+
+
+def _as_noted(url: str) -> str:
+    """For a table, which takes only valid UTF-8."""
+    return without_secrets(os.fsencode(url).decode(errors="backslashreplace"))
 
 
 def _differing(sides: tuple[Scenes, Scenes]) -> list[tuple[str, int]]:

@@ -14,11 +14,7 @@ from stormlens.archive.s3 import is_s3
 from stormlens.errors import BadFilesError, FileFormatError, SetAside
 from stormlens.readers import hdf5
 from stormlens.readers.cf_grid import Variables
-from stormlens.readers.opening import (
-    LARGEST_DOWNLOAD_BYTES,
-    damaged,
-    opened,
-)
+from stormlens.readers.opening import LARGEST_DOWNLOAD_BYTES, damaged, opened
 
 RAW: Any = {"decode_cf": False, "cache": False, "create_default_indexes": False}
 _NETCDF_LOCK = threading.Lock()  # xarray locks the library's reads, but not all of its opening
@@ -33,7 +29,7 @@ def variables_of(url: str, formats: str) -> Iterator[Variables]:
                 raise FileFormatError("is Zarr on S3, which is not read. Copy it to a folder.")
             with hdf5.naming_damage():
                 options = RAW | {"consolidated": False}
-                yield dict(xarray.open_dataset(url, engine="zarr", **options).variables)
+                yield dict(xarray.open_dataset(_zarr(url), engine="zarr", **options).variables)
         except FileFormatError as error:
             raise BadFilesError(SetAside(url, str(error))) from None
         return
@@ -48,7 +44,8 @@ def variables_of(url: str, formats: str) -> Iterator[Variables]:
         source.seek(0)
         signature = source.read(len(hdf5.SIGNATURE))
         source.seek(0)
-        is_local = source is stream and "://" not in url
+        # The netCDF library opens no name whose bytes are not text in this locale.
+        is_local = source is stream and "://" not in url and url.isprintable()
         if signature[:4] in (b"CDF\x01", b"CDF\x02"):
             # The netCDF library would read the lost end of such a file as zeros, and so as values.
             with hdf5.naming_damage():
@@ -66,3 +63,10 @@ def variables_of(url: str, formats: str) -> Iterator[Variables]:
                     yield dict(dataset.variables)
         else:
             raise FileFormatError(f"is not {formats}.")
+
+
+def _zarr(url: str) -> Any:
+    """Zarr reads any text as a URL, and so cuts a path short at a # or a ?."""
+    from zarr.storage import LocalStore  # slow to load, and most radar is netCDF
+
+    return url if "://" in url else LocalStore(url, read_only=True)

@@ -17,11 +17,7 @@ from stormlens.readers import hdf5
 from stormlens.readers.cf_files import variables_of
 from stormlens.readers.cf_grid import Axes, Variables, find_grid, find_times
 from stormlens.readers.hdf5_chunks import ChunkMap, map_chunks
-from stormlens.readers.opening import (
-    keeping_downloads,
-    opened,
-    version_of,
-)
+from stormlens.readers.opening import keeping_downloads, opened, version_of
 from stormlens.readers.rain_units import Packing, Relation, parse_units, rain_rate
 from stormlens.settings import IngestRadar
 
@@ -135,17 +131,7 @@ def _choose(variables: Variables, wanted: str | None) -> str:
     maps = {str(name): variable for name, variable in variables.items() if variable.ndim >= 2}
     if wanted in maps:
         return str(wanted)
-    likely = []
-    for name, variable in maps.items():
-        words = [name, *(str(variable.attrs.get(key)) for key in ("standard_name", "long_name"))]
-        units = parse_units(variable.attrs.get("units"))
-        named = any(map(OF_RAIN.search, words)) and not any(map(ABOUT_RAIN.search, words))
-        # Heights are in metres too, and winds in metres a second.
-        if (units and (named or (units.millimetres < 1000 and bool(units.hours)))) or units == (
-            0,
-            0,
-        ):
-            likely += [name] * (not any(map(ABOUT_RAIN.search, words)))
+    likely = [name for name, variable in maps.items() if _may_be_rain(name, variable.attrs)]
     if len(likely) == 1 and not wanted:
         return likely[0]
     listed = ", ".join(
@@ -156,3 +142,13 @@ def _choose(variables: Variables, wanted: str | None) -> str:
     fault = fault if wanted or likely else "no variable that is plainly rain"
     advice = f"Give --variable, as one of: {listed}." if listed else "It holds no map."
     raise PassingFileError(f"has {fault}. {advice}")
+
+
+def _may_be_rain(name: str, attributes: dict[Any, Any]) -> bool:
+    words = [name, *(str(attributes.get(key)) for key in ("standard_name", "long_name"))]
+    units = parse_units(attributes.get("units"))
+    if not units or any(map(ABOUT_RAIN.search, words)):
+        return False
+    # Heights are in metres too, and winds in metres a second.
+    by_units = not units.millimetres or (units.millimetres < 1000 and units.hours > 0)
+    return by_units or any(map(OF_RAIN.search, words))

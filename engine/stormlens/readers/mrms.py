@@ -179,7 +179,7 @@ def _message_of(product: Product, content: bytes) -> Iterator[tuple[Any, bytes]]
                         return
                 finally:
                     eccodes.codes_release(handle)
-    except (eccodes.CodesInternalError, ValueError) as error:
+    except (eccodes.CodesInternalError, ValueError, OverflowError) as error:
         raise damaged(error) from None
     raise FileFormatError(
         f"is the wrong product: GRIB parameter {parameter}, where {product.name} is "
@@ -199,7 +199,7 @@ def _grid(get: Callable[[str], Any]) -> Grid:
         raise FileFormatError("is not on a latitude-longitude grid that runs north to south.")
     if not 0 < get("Nj") * get("Ni") == get("numberOfDataPoints") <= MOST_CELLS:
         raise FileFormatError(f"declares {get('Nj')} x {get('Ni')} cells, which no radar map has.")
-    return Grid(
+    grid = Grid(
         get("latitudeOfFirstGridPointInDegrees"),
         get("longitudeOfFirstGridPointInDegrees"),
         get("jDirectionIncrementInDegrees"),
@@ -207,3 +207,13 @@ def _grid(get: Callable[[str], Any]) -> Grid:
         get("Nj"),
         get("Ni"),
     )
+    height = grid.north - get("latitudeOfLastGridPointInDegrees")
+    width = (get("longitudeOfLastGridPointInDegrees") - grid.west) % 360
+    # ecCodes gives a step that the file leaves out as -1e100, and not as an error.
+    for span, step, cells in (
+        (height, grid.latitude_step, grid.rows),
+        (width, grid.longitude_step, grid.columns),
+    ):
+        if not abs(span - step * (cells - 1)) < 2 * step:
+            raise FileFormatError("has no size of cell that fits its corners. Use NOAA's own file.")
+    return grid

@@ -14,10 +14,10 @@ from stormlens.settings.shared import (
     Range,
     Run,
     Sides,
-    Time,
     Write,
     listed,
 )
+from stormlens.settings.times import Time
 
 
 def _relation(numbers: tuple[float, ...]) -> tuple[float, ...]:

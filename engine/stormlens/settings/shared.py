@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from stormlens.errors import UsageError
-from stormlens.settings.times import Time as Time
+from stormlens.settings.times import Time as Time  # the other settings take it from here
 
 SECTOR_NAME = r"(?:G\d\d-(?:M1|M2|C|F)|RADAR)"
 MAX_VISIBLE_ZENITH_DEG = 80.0

@@ -14,7 +14,8 @@ _TIME = re.compile(
            | (?P<spelt> \d{{4}}[-/.]\d\d?[-/.]\d\d?
                       | \d\d?[ -]{_MONTH}[ -]\d{{4}} | {_MONTH}\ \d\d?,?\ \d{{4}} ) )
     (?: (?: [T_] | ,?\ + | (?<=^\d{{8}})-? )
-        (?P<clock> \d[\d:.,]* ) \ ? (?P<offset> [+-][\d:]+ )? )?
+        (?P<clock> \d\d? (?: :?\d\d (?: :?\d\d (?:[.,]\d+)? )? )? )
+        \ ? (?P<offset> [+-][\d:]+ )? )?
     (?(offset) | \ ? (?:Z|UTC|GMT)? )""",
     re.VERBOSE | re.ASCII,
 )
@@ -30,7 +31,7 @@ def _read(value: Any) -> Any:
         with suppress(ValueError):
             day = parts["iso"] or _iso_day(parts["spelt"])
             return datetime.fromisoformat(f"{day}T{clock}{parts['offset'] or ''}")
-    doubt = "day and month could be either way round, so " * bool(_YEAR_LAST.match(text))
+    doubt = "the order of day and month is never guessed, so " * bool(_YEAR_LAST.match(text))
     raise ValueError(
         f"{doubt}write a time as 2019-07-28, 2019-07-28T11:47 or 2019-07-28T11:47-05:00"
     )
