@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 import xarray
+from urllib3.exceptions import SSLError
 
 import stormlens
 from stormlens.archive import bucket
@@ -155,6 +156,18 @@ def test_passing_faults_change_nothing(noaa, tmp_path, no_backoff, fault):
     noaa.fault = first_of_three
     assert not stormlens.ingest_abi(MESOSCALE, store, sector="G16-M1", **HOUR).set_aside
     assert loaded(store).identical(loaded(tmp_path / "local"))
+
+
+def test_a_body_that_breaks_in_tls_is_fetched_again(s3):
+    url, faults = f"{s3.private_bucket()}/key", [SSLError("bad record")]
+    requests.put(url, b"whole")
+
+    def read(answer):
+        if faults:
+            raise faults.pop()
+        return answer.body.read()
+
+    assert requests.fetch(url, read) == b"whole"
 
 
 @pytest.mark.parametrize("fault", [500, 503, "short"])

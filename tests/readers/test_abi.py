@@ -95,6 +95,13 @@ def test_renamed_files_are_known_by_their_content(tmp_path):
     assert_scan(loaded(tmp_path / "a.zarr").isel(time=0))
 
 
+def test_a_square_scene_saved_with_x_first_is_refused(real, tmp_path):
+    with xarray.open_dataset(next((real / "abi" / "clear").iterdir())) as scene:
+        scene.transpose("x", "y", ...).to_netcdf(tmp_path / "turned.nc")
+    with pytest.raises(stormlens.StormlensError, match="is transposed"):
+        stormlens.ingest_abi(tmp_path / "turned.nc", tmp_path / "a.zarr")
+
+
 def test_a_crop_saved_by_xarray_lies_where_it_was(real, tmp_path):
     for path in (real / "abi" / "day").iterdir():
         zoom = 4 if "C02" in path.name else 1

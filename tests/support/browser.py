@@ -6,7 +6,7 @@ from playwright.sync_api import sync_playwright
 
 WIDTHS = (1280, 375)
 FLAWS = """() => [
-    ...[...document.images].filter(image => !image.naturalWidth).map(image => `broken: ${image.alt}`),
+    ...[...document.images].filter(image => !image.naturalWidth).map(({alt}) => `broken: ${alt}`),
     ...document.documentElement.scrollWidth > innerWidth ? [`wider than ${innerWidth}`] : [],
 ]"""
 
@@ -35,7 +35,9 @@ def flaws_of(browser, file):
         page.on("pageerror", lambda error: found.append(f"script: {error.message}"))
         page.goto(url)
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
-        page.evaluate("Promise.allSettled([...document.images].map(i => (i.loading = 'eager', i.decode())))")
+        page.evaluate(
+            "Promise.allSettled([...document.images].map(i => (i.loading = 'eager', i.decode())))"
+        )
         for width in WIDTHS:
             page.set_viewport_size({"width": width, "height": 800})
             found += page.evaluate(FLAWS)

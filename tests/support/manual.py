@@ -2,11 +2,9 @@
 
 import re
 import shlex
-import shutil
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-from PIL import Image
 
 from tests.support.noaa_files import random_counts, write_abi, write_radar
 from tests.support.processes import ROOT

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 from pydantic import JsonValue
 
+from stormlens.kernels.geometry import EARTH_RADIUS_KM, on_the_globe
 from stormlens.kernels.jit import Array, Real
 from stormlens.settings import Frozen
 
-EARTH_RADIUS_KM = 6371.0
 MOST_ANCHORS = 17  # along a side
 KM_A_UNIT = {"km": 1.0, "m": 1e-3}
 SAME_PLACE_PIXELS = 0.25
@@ -16,12 +16,6 @@ SAME_PLACE_PIXELS = 0.25
 
 def anchor_places(side: int) -> Array:
     return np.unique(np.linspace(0, side - 1, MOST_ANCHORS).round().astype(int))
-
-
-def _on_the_globe(latitude: Array, longitude: Array) -> Array:
-    """Unit vectors, which have no trouble at a pole or the date line."""
-    north, east = np.radians(np.broadcast_arrays(latitude, longitude))
-    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
 
 
 class Plane(Frozen):
@@ -61,7 +55,7 @@ class Plane(Frozen):
         beyond = [edge for k in knots for edge in (k[0] - 1, k[-1] + 1)]
         x, y, z = (
             RectBivariateSpline(*knots, part, beyond, **orders)(rows, columns, grid=crossed)
-            for part in _on_the_globe(*np.array(self.anchors))
+            for part in on_the_globe(*np.array(self.anchors))
         )
         return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
 
@@ -71,20 +65,20 @@ class Plane(Frozen):
             sizes = np.abs([[self.y[1]], [self.x[1]]]) * KM_A_UNIT[self.units]
             return np.asarray(sizes.repeat(len(rows), axis=1))
         spans = [
-            _on_the_globe(*self.degrees(rows + down, columns + right))
-            - _on_the_globe(*self.degrees(rows - down, columns - right))
+            on_the_globe(*self.degrees(rows + down, columns + right))
+            - on_the_globe(*self.degrees(rows - down, columns - right))
             for down, right in ((0.5, 0), (0, 0.5))
         ]
         return np.asarray(np.linalg.norm(spans, axis=1) * EARTH_RADIUS_KM)
 
     def pixels_at(self, latitude: Array, longitude: Array) -> Array:
         """Rows and columns over (2, point), by Newton's method. NaN for a point off the grid."""
-        wanted, corner = _on_the_globe(latitude, longitude).T, np.array(self.corner)[:, None]
+        wanted, corner = on_the_globe(latitude, longitude).T, np.array(self.corner)[:, None]
         ends = -0.5 - corner, np.array(self.shape)[:, None] - 0.5 - corner
         places = np.mean(ends, axis=0).repeat(len(wanted), axis=1)
         for _ in range(12):
             here, *beside = (
-                _on_the_globe(*self.degrees(*(places + np.array(step)[:, None]))).T
+                on_the_globe(*self.degrees(*(places + np.array(step)[:, None]))).T
                 for step in ((0, 0), (0.25, 0), (0, 0.25))
             )
             slopes = np.stack([4 * (there - here) for there in beside], axis=-1)
@@ -114,5 +108,5 @@ class Plane(Frozen):
     def _corners_km(self) -> Array:
         rows, columns = np.array([[0, 0, 1, 1], [0, 1, 0, 1]]) * (np.array(self.shape)[:, None] - 1)
         if self.is_located:
-            return _on_the_globe(*self.degrees(rows, columns)) * EARTH_RADIUS_KM
+            return on_the_globe(*self.degrees(rows, columns)) * EARTH_RADIUS_KM
         return np.multiply(self.coordinates(rows, columns), KM_A_UNIT[self.units])

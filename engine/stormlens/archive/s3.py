@@ -60,6 +60,7 @@ def fetch[Result](url: str, read: Callable[[Answer], Result]) -> Result:
     """botocore retries a request, but not a body that breaks off; `read` is then called again."""
     with _requesting(url) as (client, bucket, key):
         from botocore.exceptions import HTTPClientError, IncompleteReadError
+        from urllib3.exceptions import SSLError  # which botocore lets through from a body
 
         attempts_left = _attempts()
         while True:
@@ -67,7 +68,7 @@ def fetch[Result](url: str, read: Callable[[Answer], Result]) -> Result:
             headers = reply["ResponseMetadata"]["HTTPHeaders"]
             try:
                 return read(Answer(reply["Body"], reply["ContentLength"], reply["ETag"], headers))
-            except (HTTPClientError, IncompleteReadError):
+            except (HTTPClientError, IncompleteReadError, SSLError):
                 attempts_left -= 1
                 if not attempts_left:
                     raise
@@ -144,6 +145,7 @@ def _requesting(url: str) -> Iterator[tuple[Any, str, str]]:
         )
     try:
         from botocore import exceptions
+        from urllib3.exceptions import SSLError
     except ImportError:
         raise UsageError(f"{url} needs the s3 extra: pip install 'stormlens[s3]'.") from None
     try:
@@ -158,7 +160,7 @@ def _requesting(url: str) -> Iterator[tuple[Any, str, str]]:
             f"{url} needs credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
             "AWS_PROFILE, wherever stormlens and its workers run."
         ) from None
-    except exceptions.BotoCoreError as error:  # its text can quote a header or a profile
+    except (exceptions.BotoCoreError, SSLError) as error:  # its text can quote a header
         raise StormlensError(
             f"{url} could not be reached ({type(error).__name__}). Check the network and the AWS "
             "settings, then run the same command again."

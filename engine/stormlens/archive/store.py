@@ -50,7 +50,9 @@ def is_store(path: PathLike) -> bool:
 
 def read_manifest(storage: Storage) -> Manifest:
     path = storage.root
-    foreign = UsageError(f"{path} is not a stormlens store. Check the path.")
+    foreign = UsageError(
+        f"{path} is not a stormlens store. Check the path, or make one with `stormlens ingest`."
+    )
     if not storage.has(DOCUMENT_NAME):
         if storage.has(SPARE_ROOT):
             raise _root_error(storage, "is lost")

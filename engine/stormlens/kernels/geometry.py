@@ -16,6 +16,7 @@ SATELLITE_HEIGHT_M = 35_786_023.0
 EQUATORIAL_RADIUS_M = 6_378_137.0
 POLAR_RADIUS_M = 6_356_752.31414
 ORBIT_RADIUS_M = SATELLITE_HEIGHT_M + EQUATORIAL_RADIUS_M
+EARTH_RADIUS_KM = 6371.0  # where a sphere will do
 PIXEL_RAD = 56e-6
 FULL_DISK_SIDE = 5424
 FINE = 4  # 0.5 km pixels along one side of a 2 km pixel
@@ -152,3 +153,9 @@ def scan_angles(x_origin: Real, y_origin: Real, rows: Array, columns: Array) -> 
         np.add.outer(x_origin, columns * PIXEL_RAD),
         np.subtract.outer(y_origin, rows * PIXEL_RAD),
     )
+
+
+def on_the_globe(latitude: Array, longitude: Array) -> Array:
+    """Unit vectors along the first axis, which have no trouble at a pole or the date line."""
+    north, east = np.radians(np.broadcast_arrays(latitude, longitude))
+    return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stormlens.kernels.geometry import Sines, sight_of
+from stormlens.kernels.geometry import EARTH_RADIUS_KM, Sines, on_the_globe, sight_of
 from stormlens.kernels.infrared_window import (
     ANVIL_K,
     ANVIL_KM,
@@ -25,7 +25,6 @@ JOINING_KM = 2 * TOP_KM  # the pixels of one top need not touch
 ANVIL_ABOVE_A_WARM_TOP_K = np.float32(25)
 RING_REACH = ANVIL_KM // SMALLEST_PIXEL_KM
 TAKEN, CENTRE = 2, 3
-EARTH_RADIUS_KM = 6371.0
 
 
 @kernel
@@ -123,9 +122,7 @@ def measure_tops(
 
 def points_km(latitude: Array, longitude: Array) -> Array:
     """On a sphere, over (point, 3). Up to 500 km, a chord is within 0.03% of its arc."""
-    north, east = np.radians(latitude), np.radians(longitude)
-    axes = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
-    return np.asarray(EARTH_RADIUS_KM * np.stack(axes, axis=1))
+    return np.ascontiguousarray(EARTH_RADIUS_KM * on_the_globe(latitude, longitude).T)
 
 
 @scalar

@@ -107,6 +107,9 @@ class Header:
         return shape[0] // zoom, shape[1] // zoom
 
     def _position(self) -> dict[str, float]:
+        x = hdf5.variable(self._file, "x")
+        if h5py.h5ds.get_num_scales(self.image, 0) and h5py.h5ds.iterate(self.image, 0, x.__eq__):
+            raise FileFormatError("is transposed. Save it with y before x.")
         projection = hdf5.variable(self._file, "goes_imager_projection")
         longitude = hdf5.number_attribute(projection, "longitude_of_projection_origin")
         standard = all(

@@ -57,7 +57,9 @@ def _why_unopened(stream: BinaryIO, message: str) -> FileFormatError:
     size = stream.seek(0, os.SEEK_END)
     stream.seek(0)
     if not SIGNATURE.startswith(stream.read(len(SIGNATURE))):
-        return FileFormatError("is not a netCDF-4 file.")
+        return FileFormatError(
+            'is not a netCDF-4 file. Download it again, or save it with format="NETCDF4".'
+        )
     stored = re.search(r"stored_eof = (\d+)", message)
     if stored or size < 512:
         return cut_short(size, int(stored[1]) if stored else None)

@@ -79,7 +79,7 @@ class AbiInputs(Inputs):
             renamed = []
             for found in find_files(sources, wanted):
                 if not found.named and not found.has_suffix(SUFFIXES):
-                    yield "not netCDF"
+                    yield "not named .nc"
                 elif identity := identify(found.name, found.url, found.listed_bytes):
                     yield identity
                 elif self.is_usable(found.url):

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -23,6 +24,10 @@ from stormlens.settings.times import Time as Time  # the other settings take it 
 SECTOR_NAME = r"(?:G\d\d-(?:M1|M2|C|F)|RADAR)"
 MAX_VISIBLE_ZENITH_DEG = 80.0
 MOST_LISTED = 64
+
+
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, PurePath) else value
 
 
 def _comma_separated(value: Any) -> Any:
@@ -107,7 +112,7 @@ class Frozen(BaseModel):
 class Compute(Frozen):
     workers: int | None = Field(None, ge=1, le=1024)
     """Threads on this machine, or readers of each GPU. Default: a few more than the cores."""
-    scheduler: str | None = None
+    scheduler: Annotated[str | None, BeforeValidator(_path_as_text)] = None
     """Address or scheduler file of a Dask cluster to run on instead."""
     device: Literal["cpu", "gpu"] = "cpu"
     """Where kernels run. gpu takes every visible GPU, or those of the cluster."""
