@@ -119,7 +119,7 @@ def test_no_threshold_beats_the_models_on_its_validation_days(storms):
 def test_the_threshold_lies_midway_in_a_gap():
     histogram = np.zeros((2, 65_535), np.int64)
     histogram[0, 10_000] = histogram[1, 30_000] = 5
-    assert best_threshold(histogram) == (pytest.approx(20_000 / 65_534, abs=2e-5), 1)
+    assert best_threshold(histogram, "") == (pytest.approx(20_000 / 65_534, abs=2e-5), 1)
 
 
 @given(st.lists(st.booleans(), min_size=2, max_size=40), st.floats(0.01, 0.6), st.integers(0, 9))

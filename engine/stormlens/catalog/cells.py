@@ -22,6 +22,8 @@ LEAST_ASSESSED_SHARE = 0.5
 ROWS_AT_ONCE, SCENES_AT_ONCE = 128, 16
 ALL_CLEAR = np.empty((0, 0), np.int8)
 RECORD = np.dtype([("slot", "i8"), ("first", "i4"), ("length", "i4"), ("share", "i4")])
+# By slot and by position of a sector: its cells, and how often each was assessed and had a top.
+Looks = dict[int, dict[tuple[Place, Shape], tuple[Array, Array]]]
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class LookAtSlots:
 
     def __call__(self, sectors: list[Scenes]) -> Array:
         """RECORDs of whole slots. Each slot has one, if only of no cell."""
-        slots: dict[int, dict[tuple[Place, Shape], tuple[Array, Array]]] = defaultdict(dict)
+        slots: Looks = defaultdict(dict)
         for scenes in sectors:
             for some in scenes.split(scenes_like_mesoscale(scenes.shape, SCENES_AT_ONCE)):
                 self._look(some, slots)
@@ -90,20 +92,16 @@ class LookAtSlots:
             cells, totals = (np.concatenate(own) for own in zip(*seen.values(), strict=True))
             if len(seen) > 1:
                 cells, places = np.unique(cells, return_inverse=True)
-                totals = np.column_stack([np.bincount(places, own) for own in totals.T]).astype(
-                    np.int32
-                )
+                summed = [np.bincount(places, own) for own in totals.T]
+                totals = np.column_stack(summed).astype(np.int32)
             runs = slot_runs(cells, totals)
             records.append(own := np.zeros(max(len(runs), 1), RECORD))
             own["slot"] = slot
-            own["first"][: len(runs)], own["length"][: len(runs)], own["share"][: len(runs)] = (
-                runs.T
-            )
+            for name, values in zip(("first", "length", "share"), runs.T, strict=True):
+                own[name][: len(runs)] = values
         return np.concatenate(records)
 
-    def _look(
-        self, scenes: Scenes, slots: dict[int, dict[tuple[Place, Shape], tuple[Array, Array]]]
-    ) -> None:
+    def _look(self, scenes: Scenes, slots: Looks) -> None:
         """The index tells which scenes are clear all over, or not assessed at all."""
         whole, unassessed = Window.whole(scenes.shape), unassessed_pixels(scenes.rows)
         mixed = (unassessed + scenes.rows["detected_pixels"] > 0) & (unassessed < whole.size)

@@ -82,12 +82,11 @@ def ot_climatology(store: PathLike, output: PathLike, **settings: Any) -> Freque
 
 
 def _pools(scenes: Selection) -> dict[str, Selection]:
-    pools: dict[str, Selection] = {pool: Selection([]) for pool in TITLES}
+    pools = {pool: Selection([]) for pool in TITLES}
     for index, slots in scenes.sectors:
+        pool = "mesoscale" if "-M" in index.sector.name else "routine"
         if len(slots):
-            pools["mesoscale" if "-M" in index.sector.name else "routine"].sectors.append(
-                (index, slots)
-            )
+            pools[pool].sectors.append((index, slots))
     return {pool: some for pool, some in pools.items() if len(some)}
 
 

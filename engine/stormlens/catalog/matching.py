@@ -26,14 +26,7 @@ def match(
     seen = matched.copy()
     seen[~matched] = _were_assessed(engine, reports[~matched], scenes, settings)
     outcome = {
-        "outcome": np.select(
-            [matched, seen],
-            [
-                "matched",
-                "no top",
-            ],
-            "not assessed",
-        ),
+        "outcome": np.select([matched, seen], ["matched", "no top"], "not assessed"),
         "top": top["top"].astype("Int64"),
         "track": top["track"].astype("Int64"),
         "distance_km": np.where(matched, km, np.nan).round(2),

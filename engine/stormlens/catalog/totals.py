@@ -54,7 +54,9 @@ class Totals:
         """None if no cell was assessed. The totals are spent."""
         if not (extent := self._extent):
             return None
-        totals = np.cumsum(self._steps, axis=2, out=self._steps)
+        totals, self._steps, self._extent = self._steps, np.zeros(0, np.int64), None
+        for plane in totals:
+            np.cumsum(plane, axis=1, out=plane)
         north = self._globe.centres(0, np.arange(extent.top, extent.bottom))
         east = self._globe.centres(1, np.arange(extent.left, extent.right))
         if box:
@@ -94,17 +96,19 @@ class Totals:
 
 
 def _variables(totals: Array, by: tuple[str, ...], condition: str) -> dict[str, xarray.Variable]:
-    assessed, with_top = totals[..., ASSESSED], totals[..., WITH_TOP] / WHOLE
+    shape = totals.shape[:-1]
+    assessed = totals[..., ASSESSED].astype(np.int32)
+    frequency, with_top = np.full(shape, np.nan, np.float32), np.zeros(shape, np.float32)
+    for plane in np.ndindex(shape[:-2]):  # all of a fine grid would take gigabytes in float64
+        with_top[plane] = slots = totals[plane][..., WITH_TOP] / WHOLE
+        np.divide(slots, assessed[plane], out=frequency[plane], where=assessed[plane] > 0)
     values = {
         "frequency": (
-            (with_top / np.where(assessed, assessed, np.nan)).astype(np.float32),
+            frequency,
             f"share of the assessed time with an overshooting top in the cell{condition}",
         ),
-        "assessed": (assessed.astype(np.int32), "time slots in which the cell was assessed"),
-        "with_top": (
-            with_top.astype(np.float32),
-            "of those, the slots with a top, each by its share of scenes",
-        ),
+        "assessed": (assessed, "time slots in which the cell was assessed"),
+        "with_top": (with_top, "of those, the slots with a top, each by its share of scenes"),
     }
     return {
         "_by_".join([name, *by]): xarray.Variable(

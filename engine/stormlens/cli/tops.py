@@ -9,11 +9,15 @@ from stormlens import settings
 from stormlens.cli.calling import call, output, sources
 from stormlens.cli.flags import flags_of
 
-model = click.option("--model", metavar="MODEL.json", help="Default: infrared-window texture.")
+model = click.option(
+    "--model",
+    metavar="MODEL.json",
+    help="A model from `ot train`. Default: the infrared-window method, which needs none.",
+)
 labels = click.option(
     "--labels",
     metavar="ARCHIVE",
-    help="Default: the store's own labels, or those of the archive that it was made from.",
+    help="A store with radar labels. Default: the one that is scored, or else its archive.",
 )
 
 
@@ -58,7 +62,7 @@ def detect(**arguments: Any) -> int:
 
     SOURCE is one archive, or NOAA's files.
 
-    Example: stormlens ot detect downloads/ -o tops.zarr
+    Example: stormlens ot detect abi/ -o tops.zarr
     """
     return call(stormlens.ot_detect, arguments)
 
@@ -85,7 +89,9 @@ def verify(**arguments: Any) -> int:
 @output("DIR", "The folder for index.html and the tables.")
 @labels
 @click.option(
-    "--paper", metavar="MODEL.json", help="Score it by the paper's rules, beside the paper."
+    "--paper",
+    metavar="MODEL.json",
+    help="A model to score by the paper's rules, beside its counts.",
 )
 @flags_of(settings.Compare)
 def compare(**arguments: Any) -> int:
@@ -94,7 +100,7 @@ def compare(**arguments: Any) -> int:
     A CONTENDER is a detections store. Or it is a model file or the word
     infrared-window, and runs on the archive of --labels.
 
-    Example: stormlens ot compare old.json new.json --labels archive.zarr -o comparison
+    Example: stormlens ot compare tops.zarr ebm.zarr -o comparison
     """
     return call(stormlens.ot_compare, arguments, show=True)
 
@@ -104,13 +110,22 @@ def compare(**arguments: Any) -> int:
 @click.argument("edits", metavar="EDITS.toml")
 @output("MODEL.json", "The new model file to write.")
 @click.option(
-    "--archive", metavar="ARCHIVE", help="Score the edits on it, and pick the threshold again."
+    "--archive",
+    metavar="ARCHIVE",
+    help="A labelled archive on which to score the edits and pick the threshold again.",
 )
 @flags_of(settings.Edit)
 def edit(**arguments: Any) -> int:
     """Flatten, scale, shift, set or make monotone a model's terms.
 
-    Example: stormlens ot edit model.json jobs/paper-edits.toml -o edited.json
+    \b
+    EDITS.toml has a table for each edit, such as:
+      [[edits]]
+      term = "temperature"
+      action = "monotone"
+      direction = "falling"
+
+    Example: stormlens ot edit model.json edits.toml -o edited.json
     """
     return call(stormlens.ot_edit, arguments, show=True)
 
@@ -123,9 +138,9 @@ def edit(**arguments: Any) -> int:
 def explain(**arguments: Any) -> int:
     """Show a model's curves, and what each term adds in a scene.
 
-    SOURCE is one archive, or NOAA's files.
+    SOURCE is one archive, or NOAA's files. With none, only the curves are shown.
 
-    Example: stormlens ot explain model.json archive.zarr --time 2024-05-25T18:00 -o why
+    Example: stormlens ot explain model.json abi/ --time 2019-07-28T11:47 -o why
     """
     return call(stormlens.ot_explain, arguments)
 

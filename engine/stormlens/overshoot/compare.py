@@ -131,10 +131,8 @@ def _play(
     on: str,
 ) -> _Round:
     """Days that any of the models has seen are not read, unless there are no others."""
-    line_up, synthetic = (
-        partial(Lineup.of, truth, [own.store for own in entered]),
-        truth.manifest.synthetic,
-    )
+    line_up = partial(Lineup.of, truth, [own.store for own in entered])
+    synthetic = truth.manifest.synthetic
 
     def is_shared(scenes: StoredScenes) -> Array:
         lineup, layers = line_up(scenes), INFRARED.bit | DETECTIONS.bit

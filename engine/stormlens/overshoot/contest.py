@@ -8,15 +8,12 @@ import numpy as np
 
 from stormlens.archive.scenes import Scenes, StoredScenes
 from stormlens.archive.store import Store
-from stormlens.archive.window import Window
-from stormlens.kernels.counts import count_pixels
 from stormlens.kernels.histogram import blank_histogram
 from stormlens.kernels.jit import Array
 from stormlens.kernels.tally import absent, tally
 from stormlens.overshoot.count import Counting, Counts, CountScenes, pairs_in
-from stormlens.overshoot.labels import LabelledScenes, counterparts, read_labels
+from stormlens.overshoot.labels import LabelledScenes, counterparts
 from stormlens.runtime.batches import Batch, over_tiles
-from stormlens.runtime.selection import inside_box
 from stormlens.verify.curves import THRESHOLDS
 from stormlens.verify.scores import COUNTS
 from stormlens.verify.sums import Sums
@@ -53,8 +50,7 @@ class Entry(NamedTuple):
         return [*COUNTS, *self.sums.fields]
 
     def pixels(self, batch: Batch) -> list[Array]:
-        names = ["detected", *["probability"] * self.sums.of_probabilities]
-        return list(map(np.ascontiguousarray, self.job.pixels(batch, names)))
+        return list(map(np.ascontiguousarray, self.job.pixels(batch, self.sums.variables)))
 
 
 @dataclass(frozen=True)
@@ -72,27 +68,18 @@ class Contest(Counting):
         ]
 
     def summarise(self, batch: Batch) -> Counts:
-        scenes, box, whole = (
-            cast(Lineup, batch.scenes),
-            self.settings.bbox,
-            Window.whole(batch.scenes.shape),
-        )
+        scenes = cast(Lineup, batch.scenes)
         joined = partial(over_tiles, tile_size=self.settings.tile_size, device=batch.device)
         found = [joined(e.pixels, own) for e, own in zip(self.entries, scenes.entries, strict=True)]
-        labels = self.boxed(read_labels(batch, self.settings), batch)
+        labels = self.labels(batch)
         for detected, *_ in found:
             labels |= np.minimum(detected, 0)
-        pixels = count_pixels(inside_box(box, scenes.rows, whole)) if box else whole.size
+        pixels = self.pixels_to_judge(batch)
         columns, unused = [scenes.rows["time"]], blank_histogram(THRESHOLDS)
         for entry, (detected, *steps) in zip(self.entries, found, strict=True):
             pairs = pairs_in(tally(detected, absent(np.uint8), labels))
-            images = zip(
-                detected,
-                labels,
-                steps[0] if steps else [None] * len(scenes),
-                scenes.rows,
-                strict=True,
-            )
+            probabilities = steps[0] if steps else [None] * len(scenes)
+            images = zip(detected, labels, probabilities, scenes.rows, strict=True)
             sums = [entry.sums.of_scene(*image, unused) for image in images]
             columns += [pairs, pixels - pairs.sum(axis=1), np.array(sums)]
         return Counts.of(np.column_stack(columns))

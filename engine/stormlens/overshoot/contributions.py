@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray
 
 from stormlens.archive.scenes import Scenes
@@ -25,12 +26,15 @@ from stormlens.settings import MAX_VISIBLE_ZENITH_DEG, Explain
 AROUND_A_POINT, AROUND_THE_BEST, LARGEST_WHOLE_SIDE = 50, 250, 600
 GRAIN = 2.0**-28  # sums of its multiples are exact in float64, in any order
 AXES = ("y", "x")
+POINT_COLUMNS = ["part", "term", "value", "second_value", "contribution"]
 
 
 class Decomposed(NamedTuple):
     maps: xarray.Dataset
     point: tuple[int, int]
     """Its row and column in the scene."""
+    terms: pd.DataFrame
+    """At the point: a row a term, after the intercept."""
     reflectance: Array
     sunlit: Array
 
@@ -45,9 +49,8 @@ class Decompose:
     def __call__(self, scene: Scenes) -> Decomposed:
         row, column = point = self._point(scene)
         window = Window.whole(scene.shape)
-        if (is_given := self.settings.at or self.settings.pixel) or max(
-            scene.shape
-        ) > LARGEST_WHOLE_SIDE:
+        is_given = self.settings.at or self.settings.pixel
+        if is_given or max(scene.shape) > LARGEST_WHOLE_SIDE:
             reach = AROUND_A_POINT if is_given else AROUND_THE_BEST
             window = Window(row, row + 1, column, column + 1).grown(reach, scene.shape)
         maps = self._maps(self.detector.judge(Batch(scene, window, self.device)))
@@ -60,10 +63,9 @@ class Decompose:
             latitude=(AXES, north, {"standard_name": "latitude", "units": "degrees_north"}),
             longitude=(AXES, east, {"standard_name": "longitude", "units": "degrees_east"}),
         ).assign_attrs(sector=scene.sector, time=time_text(own["time"]))
-        sunlit = (
-            illuminate(lighting_of(scene.rows, window, MAX_VISIBLE_ZENITH_DEG))[1][0] == IN_VIEW
-        )
-        return Decomposed(maps, point, scene.reflectance(window)[0], sunlit)
+        terms = self._terms_at(maps.sel(y=row, x=column))
+        _, codes = illuminate(lighting_of(scene.rows, window, MAX_VISIBLE_ZENITH_DEG))
+        return Decomposed(maps, point, terms, scene.reflectance(window)[0], codes[0] == IN_VIEW)
 
     def _point(self, scene: Scenes) -> tuple[int, int]:
         if not (self.settings.at or self.settings.pixel):
@@ -77,7 +79,14 @@ class Decompose:
             row, column = np.array(self.settings.pixel)
         if not (0 <= row < scene.shape[0] and 0 <= column < scene.shape[1]):
             given = ",".join(f"{n:g}" for n in self.settings.at or self.settings.pixel or ())
-            raise UsageError(f"{given} lies outside {scene.sector} at {time_text(own['time'])}.")
+            advice = (
+                "Give the latitude first, and a longitude in the west as a negative number."
+                if self.settings.at
+                else f"It has {scene.shape[0]} rows and {scene.shape[1]} columns, counted from 0."
+            )
+            raise UsageError(
+                f"{given} lies outside {scene.sector} at {time_text(own['time'])}. {advice}"
+            )
         return int(row), int(column)
 
     def _most_probable(self, scene: Scenes) -> tuple[int, int]:
@@ -128,6 +137,21 @@ class Decompose:
             },
             {"term": np.array(names, str)},
         )
+
+    def _terms_at(self, pixel: xarray.Dataset) -> pd.DataFrame:
+        if np.isnan(pixel["decided_by"]):
+            raise StormlensError(
+                "That pixel was not assessed: the sun is too low for the model, it lies on the "
+                "limb or outside the box, or data that it needs is missing. Choose another, or "
+                "none."
+            )
+        name, part = list(self.model.parts.items())[int(pixel["decided_by"])]
+        first = next(n for n, term in enumerate(pixel["term"].values) if term.startswith(name))
+        rows = [(name, "intercept", np.nan, np.nan, float(pixel["intercept"]))]
+        for term, added in zip(part.terms, pixel["contribution"].values[first:], strict=False):
+            value, second, *_ = *(float(pixel[feature]) for feature in term.features), np.nan
+            rows.append((name, term.name, value, second, added))
+        return pd.DataFrame(rows, columns=POINT_COLUMNS)
 
 
 def _rounded(scores: Array) -> Array:

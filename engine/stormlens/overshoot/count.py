@@ -59,6 +59,17 @@ class Counting(Reduction[Counts]):
             pixels[~inside_box(self.settings.bbox, batch.scenes.rows, batch.tile)] = MISSING_FLAG
         return pixels
 
+    def labels(self, batch: Batch) -> Array:
+        """-1 outside the box."""
+        return self.boxed(read_labels(batch, self.settings), batch)
+
+    def pixels_to_judge(self, batch: Batch) -> Array | int:
+        """Of each scene's tile."""
+        box = self.settings.bbox
+        return (
+            count_pixels(inside_box(box, batch.scenes.rows, batch.tile)) if box else batch.tile.size
+        )
+
 
 @dataclass(frozen=True)
 class CountScenes(Counting):
@@ -71,9 +82,7 @@ class CountScenes(Counting):
 
     def judged_pixels(self, batch: Batch) -> tuple[Array, Array]:
         """Detections and labels, both -1 outside the box."""
-        return self.pixels(batch, ["detected"])[0], self.boxed(
-            read_labels(batch, self.settings), batch
-        )
+        return self.pixels(batch, ["detected"])[0], self.labels(batch)
 
     def pixels(self, batch: Batch, names: list[str]) -> list[Array]:
         """Variables of a detections store, `detected` first."""
@@ -93,8 +102,7 @@ class CountScenes(Counting):
 
     def records(self, batch: Batch, counts: Array) -> Array:
         """FIELDS of a tile, from its tally."""
-        scenes, box, pairs = batch.scenes, self.settings.bbox, pairs_in(counts)
-        pixels = count_pixels(inside_box(box, scenes.rows, batch.tile)) if box else batch.tile.size
+        scenes, pairs, pixels = batch.scenes, pairs_in(counts), self.pixels_to_judge(batch)
         unlabelled = counts[:, NO, UNLABELLED] + counts[:, YES, UNLABELLED]
         if self.detector:
             causes = list(causes_in(counts).values())

@@ -1,9 +1,9 @@
 """`ot edit`: change a model's terms by hand, and see what that does to its scores."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.ebm import PROBABILITY_STEPS, threshold_step
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.edit_file import Change, read_edits, recorded
-from stormlens.overshoot.editing import EditError, changed, require_possible
+from stormlens.overshoot.editing import EditError, changed
 from stormlens.overshoot.model import FORMAT, Model, Revision, as_model, model_to_replace
 from stormlens.overshoot.split import on_days
 from stormlens.overshoot.threshold import best_threshold, count_steps
@@ -27,6 +27,7 @@ from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import Selection
 from stormlens.settings import Edit, parse
+from stormlens.settings.tops import Learn
 from stormlens.verify.curves import counts_above
 from stormlens.verify.scores import skill_scores
 from stormlens.verify.tables import storm_days
@@ -64,7 +65,11 @@ def ot_edit(
     chosen, before = parse(Edit, settings), as_model(model)
     require_new_place(model, output)
     file, changes = read_edits(edits)
-    after, scores, days = _applied(before, file, changes), None, list[date]()
+    stages = _stages(before, file, changes)
+    for number, (earlier, later) in enumerate(pairwise(stages), 1):
+        if earlier == later:
+            log.warning("%s", file.mistake(number, "", "It changes no score."))
+    after, scores, days = stages[-1], None, list[date]()
     if archive is not None:
         parts = sorted({change.part for change in changes})
         after, scores, days = _retuned(before, after, parts, open_store(archive, "archive"), chosen)
@@ -78,27 +83,19 @@ def ot_edit(
 def check_edits(edits: PathLike, model: Model | None) -> None:
     """As far as that can be done before any work."""
     file, changes = read_edits(edits)
+    if model:
+        _stages(model, file, changes)
+
+
+def _stages(model: Model, file: TomlFile, changes: list[Change]) -> list[Model]:
+    """The model as it is, and after each edit."""
+    stages = [model]
     for number, change in enumerate(changes, 1):
-        with _placing(file, number):
-            model = changed(model, change) if model else None
-            require_possible(change)
-
-
-@contextmanager
-def _placing(file: TomlFile, number: int) -> Iterator[None]:
-    try:
-        yield
-    except EditError as error:
-        raise file.mistake(number, error.key, error.message) from None
-
-
-def _applied(model: Model, file: TomlFile, changes: list[Change]) -> Model:
-    for number, change in enumerate(changes, 1):
-        with _placing(file, number):
-            before, model = model, changed(model, change)
-        if model == before:
-            log.warning("%s", file.mistake(number, "", "It changes no score."))
-    return model
+        try:
+            stages.append(changed(stages[-1], change))
+        except EditError as error:
+            raise file.mistake(number, error.key, error.message) from None
+    return stages
 
 
 def require_new_place(model: Model | PathLike, output: PathLike) -> None:
@@ -115,15 +112,18 @@ def _real(path: PathLike) -> Path:
 
 
 def _retuned(
-    before: Model, after: Model, parts: list[Any], store: Store, settings: Edit
+    before: Model, after: Model, parts: Sequence[str], store: Store, given: Edit
 ) -> tuple[Model, pd.DataFrame, list[date]]:
-    if before.training:
-        trained = {k: v for k, v in before.training.settings.items() if k in AS_TRAINED}
-        settings = parse(Edit, trained | settings.model_dump(exclude_unset=True))
+    trained = before.training.settings if before.training else {}
+    settings = parse(
+        Learn,
+        {name: trained[name] for name in AS_TRAINED if name in trained}
+        | given.model_dump(exclude_unset=True, exclude_none=True),
+    )
     scenes = _validation_scenes(before, store, settings)
     days = np.unique(storm_days(scenes.column("time"))).tolist()
     with start_engine(settings, [store.path]) as engine:
-        both = [(model, part) for part in parts for model in (before, after)]
+        both = [model.parts[name] for name in parts for model in (before, after)]
         steps = count_steps(engine, both, scenes, settings)
     rows = []
     for name, old, new in zip(parts, steps[::2], steps[1::2], strict=True):
@@ -147,7 +147,7 @@ def _retuned(
     return after, pd.DataFrame(rows), days
 
 
-def _validation_scenes(model: Model, store: Store, settings: Edit) -> Selection:
+def _validation_scenes(model: Model, store: Store, settings: Learn) -> Selection:
     """Those of the model's own validation days, so that its unseen days stay unseen."""
     scenes = labelled_scenes(store, settings)
     if not model.training or model.synthetic != store.manifest.synthetic:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from stormlens.archive.storage import PathLike
+from stormlens.kernels.parts import EXTENDED_FEATURES
 from stormlens.readers.user_toml import TomlFile, read_toml
 from stormlens.settings import Frozen, first_mistake, nearest
 
@@ -61,6 +62,10 @@ class Change(Frozen):
             raise ValueError("give either bins, or above and below")
         return self
 
+    @property
+    def features(self) -> list[str]:
+        return sorted(word for word in self.term.lower().replace(",", " ").split() if word != "and")
+
 
 class Changes(Frozen):
     edits: list[Change] = Field(min_length=1, max_length=MOST_EDITS)
@@ -78,13 +83,20 @@ def read_edits(path: PathLike) -> tuple[TomlFile, list[Change]]:
         raise file.mistake(0, "edits", "It needs edits, each under the line [[edits]].")
     if len(tables) > MOST_EDITS:
         raise file.mistake(0, "", f"A file may have {MOST_EDITS:,} edits.")
-    changes = []
-    for number, own in enumerate(tables, 1):
-        try:
-            changes.append(Change.model_validate(own))
-        except ValidationError as error:
-            raise file.mistake(number, *first_mistake(Change, own, error)) from None
-    return file, changes
+    return file, [_change(file, number, own) for number, own in enumerate(tables, 1)]
+
+
+def _change(file: TomlFile, number: int, table: dict[str, Any]) -> Change:
+    try:
+        change = Change.model_validate(table)
+    except ValidationError as error:
+        raise file.mistake(number, *first_mistake(Change, table, error)) from None
+    for word in change.features:
+        if word not in EXTENDED_FEATURES:
+            meant = nearest(word, EXTENDED_FEATURES)
+            message = f"There is no feature {word[:80]!r}. Did you mean {meant}?"
+            raise file.mistake(number, "term", message)
+    return change
 
 
 def recorded(changes: list[Change]) -> list[dict[str, Any]]:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from stormlens.kernels.jit import Array
-from stormlens.kernels.parts import EXTENDED_FEATURES
 from stormlens.overshoot.edit_file import Change
 from stormlens.overshoot.model import LARGEST_SCORE, MOST_CUTS, MOST_CUTS_OF_A_PAIR, Model, Term
 from stormlens.settings import nearest
@@ -14,22 +13,10 @@ class EditError(Exception):
         self.key, self.message = key, message
 
 
-def require_possible(change: Change) -> None:
-    """For a model that does not exist yet."""
-    for word in _features_in(change):
-        if word not in EXTENDED_FEATURES:
-            meant = nearest(word, EXTENDED_FEATURES)
-            raise EditError("term", f"There is no feature {word[:80]!r}. Did you mean {meant}?")
-
-
-def _features_in(change: Change) -> list[str]:
-    return sorted(word for word in change.term.lower().replace(",", " ").split() if word != "and")
-
-
 def changed(model: Model, change: Change) -> Model:
     if change.part not in model.parts:
         raise EditError("part", "This model has no night part.")
-    part, wanted = model.parts[change.part], _features_in(change)
+    part, wanted = model.parts[change.part], change.features
     terms = list(part.terms)
     found = [n for n, term in enumerate(terms) if sorted(term.features) == wanted]
     if len(found) > 1:

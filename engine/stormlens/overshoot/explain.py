@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import xarray
 
-from stormlens.archive.describe import counted
 from stormlens.archive.folders import claim, folder_at, require_own_folder
 from stormlens.archive.holding import holding
 from stormlens.archive.manifest import Manifest
@@ -19,9 +18,9 @@ from stormlens.archive.schema import INFRARED, time_text
 from stormlens.archive.storage import PathLike, Storage
 from stormlens.archive.store import Store
 from stormlens.errors import StormlensError, UsageError
-from stormlens.kernels.jit import Array
 from stormlens.overshoot.contributions import Decompose, Decomposed
 from stormlens.overshoot.curves import curves_of
+from stormlens.overshoot.density import curves_over
 from stormlens.overshoot.derive import sole_archive
 from stormlens.overshoot.detectors import DetectByModel
 from stormlens.overshoot.method import by_model
@@ -29,9 +28,7 @@ from stormlens.overshoot.model import Model, as_model
 from stormlens.readers.sources import Sources, as_list
 from stormlens.report.explanation import SceneView, explanation_page
 from stormlens.report.sandwich import sandwich
-from stormlens.report.subjects import Curve
 from stormlens.runtime.abi_inputs import AbiInputs
-from stormlens.runtime.batches import Batch, Reduction, reduce
 from stormlens.runtime.engine import Engine, start_engine
 from stormlens.runtime.progress import log
 from stormlens.runtime.selection import select_stored
@@ -39,8 +36,6 @@ from stormlens.settings import Explain, parse
 
 KIND, PAGE, MAPS, POINT = "explanation", "index.html", "terms.nc", "point.csv"
 NEAREST = np.timedelta64(15, "m")
-DENSITY_SCENES = 32
-POINT_COLUMNS = ["part", "term", "value", "second_value", "contribution"]
 
 
 @dataclass(frozen=True)
@@ -60,12 +55,8 @@ def ot_explain(
     method, place = by_model(model, chosen), folder_at(output)
     require_own_folder(place, KIND)
     listed, detector = as_list(sources) if sources else [], cast(DetectByModel, method.detector)
-    archive, curves, found, density = (
-        sole_archive(listed),
-        curves_of(model),
-        None,
-        "the training days",
-    )
+    archive, found = sole_archive(listed), None
+    curves, density = curves_of(model), "the training days"
     synthetic = bool(archive and archive.manifest.synthetic)
     require_scenes(listed, chosen)
     with holding(place) as folder, start_engine(chosen, listed) as engine:
@@ -75,27 +66,19 @@ def ot_explain(
             if scene := _chosen_scene(slabs, chosen):
                 found = engine.one(Decompose(model, detector, chosen, engine.device), scene)
             if not all(curve.pixels.size for curve in curves):
-                curves, density = _over_these_scenes(engine, model, detector, slabs, chosen)
-        point = _point_table(model, found) if found else None
-        view = _view_of(found, point, synthetic) if found and point is not None else None
-        page = explanation_page(
-            curves,
-            density,
-            model.model_dump(include={"revisions"})["revisions"],
-            view,
-            method.recorded,
-        )
-        files = {PAGE: page.encode()}
-        if found and point is not None:
-            files[MAPS] = netcdf_bytes(
-                described(found.maps, "A model's terms", synthetic, method.recorded)
-            )
-            files[POINT] = point.to_csv(index=False).encode()
+                curves, density = curves_over(engine, model, detector, slabs, chosen)
+        revisions = model.model_dump(include={"revisions"})["revisions"]
+        view = _view_of(found, synthetic) if found else None
+        files = {PAGE: explanation_page(curves, density, revisions, view, method.recorded).encode()}
+        if found:
+            maps = described(found.maps, "A model's terms", synthetic, method.recorded)
+            files |= {MAPS: netcdf_bytes(maps), POINT: found.terms.to_csv(index=False).encode()}
         claim(folder, KIND)
         folder.delete({MAPS, POINT} - files.keys())
         folder.put(files)
     log.info("explanation in %s", place.place(PAGE))
-    return Explanation(Path(place.place(PAGE)), found.maps if found else None, point)
+    page = Path(place.place(PAGE))
+    return Explanation(page, found.maps, found.terms) if found else Explanation(page, None, None)
 
 
 def require_scenes(sources: object, settings: Explain) -> None:
@@ -145,59 +128,6 @@ def _chosen_scene(slabs: list[Scenes], settings: Explain) -> Scenes | None:
     return scenes.take(own.argmin(keepdims=True))
 
 
-@dataclass(frozen=True)
-class _CountBins(Reduction[list[Array]]):
-    model: Model
-    detector: DetectByModel
-
-    label = "counting"
-
-    def summarise(self, batch: Batch) -> list[Array]:
-        judged, counts = self.detector.judge(batch), []
-        for number, part in enumerate(self.model.parts.values()):
-            own = {
-                name: plane[judged.decided_by == number] for name, plane in judged.features.items()
-            }
-            counts += [term.density(own) for term in part.terms]
-        return counts
-
-    def combine(self, total: list[Array], part: list[Array]) -> list[Array]:
-        return list(map(np.add, total, part))
-
-
-def _over_these_scenes(
-    engine: Engine, model: Model, detector: DetectByModel, slabs: list[Scenes], settings: Explain
-) -> tuple[list[Curve], str]:
-    """For a model that does not say where its training pixels lay."""
-    step = -(-sum(map(len, slabs)) // DENSITY_SCENES)
-    some = [scenes.take(np.arange(0, len(scenes), step)) for scenes in slabs]
-    counts = reduce(
-        engine, _CountBins(model, detector), some, count := sum(map(len, some)), settings
-    )
-    curves = [
-        curve._replace(pixels=own) for curve, own in zip(curves_of(model), counts, strict=True)
-    ]
-    return curves, f"{counted(count, 'scene')} of the sources"
-
-
-def _point_table(model: Model, found: Decomposed) -> pd.DataFrame:
-    own = found.maps.sel(y=found.point[0], x=found.point[1])
-    if np.isnan(own["decided_by"]):
-        raise StormlensError(
-            "That pixel was not assessed: the sun is too low for the model, it lies on the limb or "
-            "outside the box, or data that it needs is missing. Choose another, or none."
-        )
-    name, part = list(model.parts.items())[int(own["decided_by"])]
-    start = next(n for n, term in enumerate(own["term"].values) if term.startswith(name))
-    rows = [{"term": "intercept", "contribution": float(own["intercept"])}]
-    for term, added in zip(part.terms, own["contribution"].values[start:], strict=False):
-        values = zip(
-            ("value", "second_value"), (float(own[n]) for n in term.features), strict=False
-        )
-        rows.append({"term": term.name, **dict(values), "contribution": added})
-    return pd.DataFrame(rows).assign(part=name).reindex(columns=POINT_COLUMNS)
-
-
-def _view_of(found: Decomposed, point: pd.DataFrame, synthetic: bool) -> SceneView:
+def _view_of(found: Decomposed, synthetic: bool) -> SceneView:
     picture = sandwich(found.maps["temperature"].values, found.reflectance, found.sunlit)
-    return SceneView(found.maps, found.point, point, picture, synthetic)
+    return SceneView(found.maps, found.point, found.terms, picture, synthetic)

@@ -64,8 +64,10 @@ def counterparts(scenes: StoredScenes, store: Store) -> StoredScenes:
     return stored_scenes(index.sector, slots, rows)
 
 
-def read_labels(batch: Batch, settings: Label) -> Array:
+def read_labels(batch: Batch, settings: Label, kelvin: Array | None = None) -> Array:
+    """`kelvin` is the tile's channel 13, where the caller has decoded it."""
     labels = batch.scenes.read(["convection"], batch.tile, batch.device.empty)["convection"]
     if settings.mask_warm_labels:  # as the paper does: no convection under warm cloud
-        np.minimum(labels, 0, out=labels, where=batch.scenes.temperature(batch.tile) > COOL_K)
+        kelvin = batch.scenes.temperature(batch.tile) if kelvin is None else kelvin
+        np.minimum(labels, 0, out=labels, where=kelvin > COOL_K)
     return labels

@@ -65,7 +65,7 @@ def by_texture(settings: Decide) -> Method:
 
 
 def by_model(model: Model, settings: ByModel) -> Method:
-    detector = model_detector(model, settings)
+    detector = _model_detector(model, settings)
     recorded = {
         "method": "explainable boosting machine",
         "model_sha256": model.sha256(),
@@ -80,7 +80,7 @@ def by_model(model: Model, settings: ByModel) -> Method:
     return Method(detector, model, recorded)
 
 
-def model_detector(model: Model, settings: ByModel) -> DetectByModel:
+def _model_detector(model: Model, settings: ByModel) -> DetectByModel:
     def laid_out(part: Part) -> parts.Part:
         return parts.Part(part.tables(), ebm.threshold_step(settings.threshold or part.threshold))
 

@@ -76,18 +76,14 @@ def recount(
     try:
         with progress(job.label, len(waiting)) as advance:
             for slab in selected.only(unknown):
-                own, waiting, pixels = (
-                    waiting[: len(slab)],
-                    waiting[len(slab) :],
-                    pixels + slab.pixels,
-                )
+                own, waiting = np.split(waiting, [len(slab)])
+                pixels += slab.pixels
                 records, by_day = count_slab(engine, label(slab), job, advance)
                 kept.add(fingerprints[own], records)
                 for day, histogram in by_day.items():
                     assert histograms
-                    histograms.add(
-                        day, fingerprints[own[labelled[own] & (days[own] == day)]], histogram
-                    )
+                    of_day = own[labelled[own] & (days[own] == day)]
+                    histograms.add(day, fingerprints[of_day], histogram)
                 if time.monotonic() - saved > SAVE_SECONDS:
                     save()
                     saved = time.monotonic()

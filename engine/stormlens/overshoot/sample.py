@@ -60,7 +60,7 @@ class DrawSample(Reduction[Strata]):
     def summarise(self, batch: Batch) -> Strata:
         values = extract_features(batch, self.settings.max_zenith, self.settings.bbox, True).values
         features = dict(zip(EXTENDED_FEATURES, values, strict=True))
-        labels, summary = read_labels(batch, self.settings), {}
+        labels, summary = read_labels(batch, self.settings, features["temperature"]), {}
         for part, names in features_of_parts(self.settings).items():
             cutoffs = [self.cutoffs.get((part, n), ANY_TICKET) for n in sampling.STRATA]
             population, strata, tickets = sampling.draw(

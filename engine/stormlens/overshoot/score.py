@@ -12,7 +12,7 @@ from stormlens.kernels.jit import Array
 from stormlens.kernels.parts import BY_NIGHT
 from stormlens.kernels.tally import NOT_KNOWN, absent, tally
 from stormlens.overshoot.count import FIELDS, Counts, CountScenes, pairs_in
-from stormlens.overshoot.labels import LabelledScenes, read_labels
+from stormlens.overshoot.labels import LabelledScenes
 from stormlens.runtime.batches import Batch, over_tiles
 from stormlens.verify.curves import THRESHOLDS
 from stormlens.verify.details import NIGHT_COUNTS
@@ -55,12 +55,12 @@ class ScoreScenes(CountScenes):
     def _of_tile(self, records: list[Array], batch: Batch) -> list[Array]:
         """Detections, labels and any probabilities. The tile's counts go to `records`."""
         scenes = cast(LabelledScenes, batch.scenes)
-        labels = self.boxed(read_labels(batch, self.settings), batch)
+        labels = self.labels(batch)
         detected, steps, parts, counts = labels, None, None, None
         if scenes.labelled.any() and self.detector:
             counts, detected, steps, parts = self.detector.find(batch, labels)
         elif scenes.labelled.any():
-            names = ["detected", *["probability"] * self.sums.of_probabilities]
+            names = self.sums.variables
             if self.has_parts and scenes.rows["night_part_pixels"].any():
                 names.append("decided_by")
             detected, steps, parts, *_ = *self.pixels(batch, names), None, None

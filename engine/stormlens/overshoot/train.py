@@ -55,8 +55,8 @@ def ot_train(archive: PathLike, output: PathLike, **settings: Any) -> Model:
     days = split_days(lit.column("time"), lit.column("convective_pixels"), chosen)
     with start_engine(chosen, [archive]) as engine:
         untuned, sample = _fit_parts(engine, on_days(days.training, scenes), chosen)
-        parts = [(untuned, name) for name in untuned.parts]
-        steps = count_steps(engine, parts, on_days(days.validation, scenes), chosen)
+        validation = on_days(days.validation, scenes)
+        steps = count_steps(engine, untuned.parts.values(), validation, chosen)
     (threshold, csi), (at_night, night_csi) = (
         best_threshold(own, MORE_VALIDATION) for own in steps
     )

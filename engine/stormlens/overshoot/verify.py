@@ -21,7 +21,7 @@ from stormlens.overshoot.score import ScoreScenes
 from stormlens.overshoot.trial import RECORDED, Trial, prepare_trial, splits_of
 from stormlens.overshoot.view import CAUSES, explain_unassessed
 from stormlens.report.memory import KeptCounts, KeptHistograms, KeptPictures
-from stormlens.report.page import split_names, verification_page
+from stormlens.report.verification import split_names, verification_page
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log
 from stormlens.settings import Verify, parse

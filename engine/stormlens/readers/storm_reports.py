@@ -79,10 +79,8 @@ def _times(columns: Columns, heading: str) -> Array:
     times = np.array(list(map(_utc, spellings.tolist())), "datetime64[ms]")[codes]
     if (wrong := np.isnat(times)).any():
         row = int(wrong.argmax())
-        fault = (
-            f"{heading} is {text[row][:40]!r}. Write it with the year first, as 2019-05-05 22:45."
-        )
-        raise columns.error(row, fault)
+        advice = "Write it with the year first and a 24-hour clock in UTC, as 2019-05-05 22:45."
+        raise columns.error(row, f"{heading} is {text[row][:40]!r}. {advice}")
     return times
 
 

@@ -14,7 +14,7 @@ from stormlens.report.page import render
 
 FREQUENT = ("#ffffff", "#fee08b", "#fc8d3c", "#d7191c", "#5b0b4d")
 WATCHED = ("#ffffff", "#9ecae1", "#2171b5")
-LARGE_SIDE, SMALL_SIDE = 720, 300
+LARGE_SIDE, SMALL_SIDE = 1000, 360
 
 
 def climatology_page(maps: Mapping[str, xarray.Dataset]) -> str:
@@ -25,7 +25,7 @@ def _pool(maps: xarray.Dataset) -> dict[str, Any]:
     edges = [np.unique(maps[f"{axis}_bounds"].values) for axis in ("latitude", "longitude")]
     synthetic, assessed = bool(maps.attrs["synthetic"]), maps["assessed"].values
     large, small = (Atlas(edges[0], edges[1], side, synthetic) for side in (LARGE_SIDE, SMALL_SIDE))
-    months = dict(enumerate(calendar.month_name[1:]))
+    months = {month - 1: month.name.title() for month in calendar.Month}  # in any locale
     hours = {hour: f"{hour:02}:00" for hour in range(24)}
     return {
         "about": maps.attrs,
@@ -43,12 +43,11 @@ def _panels(atlas: Atlas, frequency: Array, names: Mapping[int, str]) -> dict[st
     """On a scale of square roots, up to the 99th percentile of the cells with any top."""
     some = frequency[frequency > 0]
     highest = float(np.quantile(some, 0.99)) if len(some) else 0.01
-    shares = np.sqrt(np.minimum(frequency / highest, 1))
     return {
         "scale": (FREQUENT, [f"{100 * highest * (n / 4) ** 2:.3g}%" for n in range(5)]),
         "pictures": [
-            (name, atlas.picture(shares[n], FREQUENT))
+            (name, atlas.picture(np.sqrt(frequency[n] / highest), FREQUENT))
             for n, name in names.items()
-            if not np.isnan(shares[n]).all()
+            if not np.isnan(frequency[n]).all()
         ],
     }

@@ -1,6 +1,6 @@
 """The page of `ot explain`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,13 @@ from PIL import Image, ImageDraw
 from stormlens.kernels.jit import Array
 from stormlens.report import figures
 from stormlens.report.page import render
-from stormlens.report.pictures import coloured, jpeg_url, picture_url
+from stormlens.report.pictures import jpeg_url, picture_url, shaded
 from stormlens.report.sandwich import COLD_COLOURS, COLD_K
 from stormlens.report.subjects import Curve
 
 FOR_AND_AGAINST = ("#053061", "#4393c3", "#f7f7f7", "#d6604d", "#67001f")
 CHANCES = ("#ffffff", "#fdbb84", "#e34a33", "#4a0010")
+PARTS = ("day", "night")  # by their numbers in decided_by
 SMALLEST_SIDE, LARGEST_SIDE = 400, 1400
 
 
@@ -46,8 +47,8 @@ class SceneView(NamedTuple):
             pen.text((6, 4), "synthetic data", "#a33a00", stroke_width=2, stroke_fill="white")
         return picture
 
-    def map_of(self, values: Array, low: float, high: float, stops: Sequence[str]) -> str:
-        return picture_url(self.marked(Image.fromarray(coloured(values, low, high, stops))))
+    def map_of(self, shares: Array, stops: Sequence[str]) -> str:
+        return picture_url(self.marked(shaded(shares, stops)))
 
 
 def explanation_page(
@@ -85,11 +86,28 @@ def _shown(scene: SceneView) -> dict[str, Any]:
         "point": {name: own.values.item() for name, own in point.variables.items()},
         "sandwich": jpeg_url(scene.marked(scene.sandwich)),
         "cold": (COLD_COLOURS, [f"{kelvin} K" for kelvin in COLD_K]),
-        "probability": scene.map_of(maps["probability"].values, 0, 1, CHANCES),
+        "probability": scene.map_of(maps["probability"].values, CHANCES),
         "chances": (CHANCES, [0, 0.5, 1]),
-        "terms": [
-            (name, scene.map_of(own, -limit, limit, FOR_AND_AGAINST))
-            for name, own in zip(maps["term"].values, maps["contribution"].values, strict=True)
-        ],
-        "added": (FOR_AND_AGAINST, [f"{-limit:g}", 0, f"+{limit:g}"]),
+        "parts": list(_maps_by_part(scene, limit)),
+        "added": (
+            FOR_AND_AGAINST,
+            [f"{n * abs(n) * limit / 4:+g}" if n else 0 for n in range(-2, 3)],
+        ),
     }
+
+
+def _maps_by_part(scene: SceneView, limit: float) -> Iterator[dict[str, Any]]:
+    """On a scale of square roots, since one term often dwarfs the others."""
+    decided_by, added = scene.maps["decided_by"].values, scene.maps["contribution"].values
+    terms = [str(term).split(": ") for term in scene.maps["term"].values]
+    for number, part in enumerate(PARTS):
+        if not (decided := decided_by == number).any():
+            continue
+        maps = []
+        for (of_part, name), scores in zip(terms, added, strict=True):
+            if of_part == part:
+                shares = (1 + np.sign(scores) * np.sqrt(abs(scores) / limit)) / 2
+                maps.append(
+                    (name, scene.map_of(np.where(decided, shares, np.nan), FOR_AND_AGAINST))
+                )
+        yield {"name": part, "pixels": int(decided.sum()), "maps": maps}

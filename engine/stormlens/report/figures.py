@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -21,7 +22,10 @@ SPLIT_STYLES = {
     "training": ("#777777", "^"),
 }
 GREYS = LinearSegmentedColormap.from_list("infrared", ["white", "#555555"])  # black hides marks
-AXIS_NAMES = {"temperature": "temperature (K)", "brightness": "brightness (0 to 255)"}
+AXIS_NAMES = {"brightness": "brightness (0 to 255)", "cool_contrast": "cool_contrast"}  # else in K
+ADDED = "added to the logit"
+VEIL, VEIL_OPACITY = np.array([0.78, 0.78, 0.78, 1]), 0.82
+Place = tuple[float, float, float, float]  # left, bottom, width and height, as shares of a figure
 
 
 def performance_diagram(
@@ -57,9 +61,8 @@ def performance_diagram(
 def precision_recall(thresholds: pd.DataFrame, synthetic: bool) -> str:
     figure, axes = new_figure(4.4, 4.2)
     axes.plot(thresholds["recall"], thresholds["precision"], color="#0072b2", clip_on=False)
-    for row in (
-        thresholds.iloc[100:1000:200].dropna(subset=["recall", "precision"]).to_dict("records")
-    ):
+    marked = thresholds.iloc[100:1000:200].dropna(subset=["recall", "precision"])
+    for row in marked.to_dict("records"):
         point = row["recall"], row["precision"]
         axes.plot(*point, "o", color="#0072b2", markersize=4, clip_on=False)
         axes.annotate(
@@ -83,30 +86,26 @@ def reliability(bins: pd.DataFrame, synthetic: bool) -> str:
 
 def curve(term: Curve, synthetic: bool) -> str:
     """Over the density of pixels, on a logarithmic scale: storms are rare."""
-    # A model has many, and fitting the margins would take half of their time.
     figure = Figure((4.4, 3.3))
-    axes = figure.add_axes((0.16, 0.15, 0.7, 0.77))
+    axes = _fixed_axes(figure, (0.16, 0.15, 0.64, 0.77))
     edges = [_edges(cuts) for cuts in term.cuts]
-    names = [
-        AXIS_NAMES.get(name, name + " (K)" * (name != "cool_contrast")) for name in term.features
-    ]
+    names = [AXIS_NAMES.get(name, f"{name} (K)") for name in term.features]
+    _label(axes, names[0], names[1] if names[1:] else ADDED)
     if len(edges) == 1:
-        if term.pixels.any():
-            _density(axes.twinx(), edges[0], term.pixels)
-            axes.set(zorder=1, facecolor="none")
         axes.axhline(0, color="#b9c2cc", linewidth=0.8)
-        axes.stairs(term.scores, edges[0], baseline=None, color="#0072b2", linewidth=1.6)
-        axes.set(xlabel=names[0], ylabel="added to the logit")
+        axes.plot(edges[0].repeat(2)[1:-1], term.scores.repeat(2), color="#0072b2", linewidth=1.6)
         for value in term.mark:
             axes.axvline(value, color="#d55e00", linewidth=1)
+        if term.pixels.any():
+            _density(axes, edges[0], term.pixels)
     else:
         limit = max(float(abs(term.scores).max()), 1e-6)
-        mesh = axes.pcolormesh(*edges, term.scores.T, cmap="RdBu_r", vmin=-limit, vmax=limit)
+        shades = ScalarMappable(Normalize(-limit, limit), "RdBu_r")
+        colours = shades.to_rgba(term.scores.T)
         if term.pixels.any():
-            veil = np.ma.masked_array(np.ones(term.pixels.shape), term.pixels > 0)
-            axes.pcolormesh(*edges, veil.T, cmap=ListedColormap(["#c8c8c8d0"]))
-        figure.colorbar(mesh, ax=axes, fraction=0.05, pad=0.03, label="added to the logit")
-        axes.set(xlabel=names[0], ylabel=names[1])
+            colours[term.pixels.T == 0] += VEIL_OPACITY * (VEIL - colours[term.pixels.T == 0])
+        axes.pcolorfast(*edges, colours)
+        _colour_scale(figure, (0.82, 0.15, 0.025, 0.77), shades, ADDED)
         if term.mark:
             axes.plot(*term.mark, "o", color="none", markeredgecolor="black")
     return data_url(figure, synthetic)
@@ -116,17 +115,22 @@ def _density(axes: Axes, edges: Array, pixels: Array) -> None:
     """In equal bins, since the model's own are as narrow as the data is dense."""
     even = np.linspace(edges[0], edges[-1], 51)
     shares = np.diff(np.interp(even, edges, np.append(0, pixels.cumsum()))) / pixels.sum()
-    axes.stairs(shares, even, fill=True, color="#dde2e7")
-    axes.set_yscale("log")
-    axes.set_yticks([1e-6, 1e-4, 1e-2, 1], ["1e-6", "1e-4", "0.01", "1"])
-    axes.set_ylim(min(max(shares.min() / 2, 1e-7), 1e-3), 1)
-    axes.set_ylabel("share of pixels", color="#66707a", fontsize=8)
-    axes.tick_params(which="both", colors="#66707a", labelsize=7)
-    axes.minorticks_off()
+    lowest = np.log10(np.clip(shares.min() / 2, 1e-7, 1e-3))
+    heights = 1 - np.log10(shares.clip(10**lowest)) / lowest
+    upright = axes.get_xaxis_transform()
+    axes.fill_between(
+        even.repeat(2)[1:-1], heights.repeat(2), color="#dde2e7", linewidth=0, transform=upright
+    )
+    style: dict[str, Any] = {"color": "#66707a", "va": "center", "transform": axes.transAxes}
+    for power, name in ((0, "1"), (-2, "0.01"), (-4, "1e-4"), (-6, "1e-6")):
+        if power >= lowest:
+            axes.text(1.02, 1 - power / lowest, name, size=8, **style)
+    axes.text(1.14, 0.5, "share of pixels", size=9, rotation=90, **style)
 
 
 def scene_map(scene: SceneMap, synthetic: bool) -> str:
-    figure, axes = new_figure(5.4, 4.7)
+    figure = Figure((4.4, 3.9))
+    axes = _fixed_axes(figure, (0.01, 0.01, 0.8, 0.88))
     low, high = KELVIN_RANGE
     image = axes.imshow(scene.kelvin, cmap=GREYS, vmin=low, vmax=high, interpolation="nearest")
     said, seen = scene.detected, scene.labels
@@ -141,11 +145,32 @@ def scene_map(scene: SceneMap, synthetic: bool) -> str:
                 np.nanmin(degrees), np.nanmax(degrees)
             )
             lines = axes.contour(degrees, levels, colors="black", linewidths=0.5)
-            axes.clabel(lines, fmt=name, fontsize=8)
-    axes.set(xticks=[], yticks=[])
-    axes.set_title(scene.title, fontsize=10)
-    figure.colorbar(image, label="channel 13 temperature (K)", shrink=0.8)
+            axes.clabel(lines, fmt=name, fontsize=9)
+    axes.set_axis_off()
+    axes.set_title(scene.title, fontsize=10, y=1)
+    _colour_scale(figure, (0.83, 0.1, 0.025, 0.7), image, "channel 13 temperature (K)")
     return data_url(figure, synthetic)
+
+
+def _fixed_axes(figure: Figure, place: Place) -> Axes:
+    """For the figures that come by the dozen: fitted margins and many ticks double their time."""
+    axes = figure.add_axes(place)
+    axes.set_title("", y=1)
+    axes.locator_params(nbins=5)
+    return axes
+
+
+def _label(axes: Axes, across: str, upward: str) -> None:
+    axes.set(xlabel=across, ylabel=upward)
+    axes.xaxis.set_label_coords(0.5, -0.12)
+    axes.yaxis.set_label_coords(-0.18, 0.5)
+
+
+def _colour_scale(figure: Figure, place: Place, shades: ScalarMappable, label: str) -> None:
+    axes = _fixed_axes(figure, place)
+    figure.colorbar(shades, axes, ticks=MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.tick_params(labelsize=8)
+    figure.text(0.99, place[1] + place[3] / 2, label, size=9, rotation=90, ha="right", va="center")
 
 
 def _latitude(degrees: float) -> str:

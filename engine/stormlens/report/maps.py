@@ -10,13 +10,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 from stormlens.kernels.jit import Array
-from stormlens.report.pictures import NOT_ASSESSED, palette_of, picture_url
+from stormlens.report.pictures import BLANK, picture_url, shaded
 
-SHADES = 250
-BLANK, GRATICULE, BORDER, COAST, NOTICE = range(SHADES, SHADES + 5)
+GRATICULE, BORDER, COAST, NOTICE = range(BLANK + 1, BLANK + 5)
 LINE_COLOURS = ("#9aa3ad", "#66707a", "#10161c", "#a33a00")
 LEAST_SPAN_DEG = 12  # so that a small grid still shows some border
 
@@ -38,23 +37,17 @@ class Atlas:
         scale = side / max(wide, self._north - self._south)
         self._size = max(round(wide * scale), 1), max(round((self._north - self._south) * scale), 1)
         # Each pixel's cell, in a field that has a blank one added on every side.
-        self._rows = np.searchsorted(
-            south_north, np.linspace(self._north, self._south, self._size[1])
-        )
-        self._columns = np.searchsorted(
-            west_east, np.linspace(self._west, self._east, self._size[0])
-        )
-        self._lines = np.asarray(self._draw_lines(side > 500, synthetic))
+        across, down = self._size
+        self._rows = np.searchsorted(south_north, np.linspace(self._north, self._south, down))
+        self._columns = np.searchsorted(west_east, np.linspace(self._west, self._east, across))
+        self._lines = self._draw_lines(side > 500, synthetic)
+        self._has_line = Image.fromarray(np.asarray(self._lines) > 0)
 
     def picture(self, shares: Array, stops: Sequence[str]) -> str:
         """`shares` are of the colour scale, from 0 to 1; NaN where a cell was not assessed."""
-        shades = np.nan_to_num(np.rint(shares * (SHADES - 1)), nan=BLANK).astype(np.uint8)
-        pixels = np.pad(shades, 1, constant_values=BLANK)[self._rows].take(self._columns, axis=1)
-        picture = Image.fromarray(np.maximum(pixels, self._lines))
-        lines = [ImageColor.getrgb(colour) for colour in LINE_COLOURS]
-        picture.putpalette(
-            np.vstack([palette_of(stops, SHADES), NOT_ASSESSED, *lines]).astype(np.uint8).tobytes()
-        )
+        pixels = np.pad(shares, 1, constant_values=np.nan)[self._rows].take(self._columns, axis=1)
+        picture = shaded(pixels, stops, LINE_COLOURS)
+        picture.paste(self._lines, mask=self._has_line)
         return picture_url(picture)
 
     def _place(self, east: Array | float, north: Array | float) -> Array:
@@ -63,25 +56,21 @@ class Atlas:
         return np.stack([across, down], axis=-1)
 
     def _draw_lines(self, is_large: bool, synthetic: bool) -> Image.Image:
-        pen = ImageDraw.Draw(picture := Image.new("L", self._size))
-        pen.font = (
-            ImageFont.load_default_imagefont()
-        )  # smooth edges would be other colours' numbers
+        # Text in a palette picture has no smooth edges, which would be other colours' numbers.
+        pen = ImageDraw.Draw(picture := Image.new("P", self._size))
+        pen.font = ImageFont.load_default(17 if is_large else 12)
         if is_large:
             self._draw_graticule(pen)
+        outlines = _outlines()
         for name, colour in (("borders", BORDER), ("coasts", COAST)):
-            points, starts = (
-                self._place(*(_outlines()[name].T / 100)),
-                _outlines()[f"{name}_starts"],
-            )
-            near = (np.maximum.reduceat(points, starts) >= 0) & (
-                np.minimum.reduceat(points, starts) <= self._size
-            )
+            points, starts = self._place(*(outlines[name].T / 100)), outlines[f"{name}_starts"]
+            lowest, highest = (end.reduceat(points, starts) for end in (np.minimum, np.maximum))
+            near = (highest >= 0) & (lowest <= self._size)
             ends = np.append(starts[1:], len(points))
             for line in np.flatnonzero(near.all(axis=1)):
                 pen.line(points[starts[line] : ends[line]].ravel().tolist(), colour)
         if synthetic:
-            pen.text((self._size[0] - 90, 3), "synthetic data", NOTICE)
+            pen.text((self._size[0] - 4, 3), "synthetic data", NOTICE, anchor="ra")
         return picture
 
     def _draw_graticule(self, pen: ImageDraw.ImageDraw) -> None:
@@ -90,16 +79,12 @@ class Atlas:
         for north in range(math.ceil(self._south / step) * step, math.ceil(self._north), step):
             y = self._place(self._west, north)[1]
             pen.line((0, y, self._size[0], y), GRATICULE)
-            pen.text((3, y - 14), f"{abs(north)}°{'NS'[north < 0]}", COAST)
+            pen.text((3, y - 1), f"{abs(north)}°{'NS'[north < 0]}", COAST, anchor="ld")
         for east in range(math.ceil(self._west / step) * step, math.ceil(self._east), step):
             x, degrees = self._place(east, self._north)[0], (east + 180) % 360 - 180
             pen.line((x, 0, x, self._size[1]), GRATICULE)
-            pen.text(
-                (x + 3, self._size[1] - 16),
-                f"{abs(degrees)}°{'EW'[degrees < 0]}",
-                COAST,
-                font_size=12,
-            )
+            name = f"{abs(degrees)}°{'EW'[degrees < 0]}"
+            pen.text((x + 3, self._size[1] - 1), name, COAST, anchor="ld")
 
 
 def _span(edges: Array) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from stormlens.kernels.jit import Array
 SIDE = 144
 KELVIN_RANGE = (195, 305)
 UNSEEN = (70, 40, 70)
+SHADES = BLANK = 250  # of a palette, which leaves room for lines and marks
 NOT_ASSESSED = np.array((190, 190, 190), np.uint8)
 
 
@@ -44,22 +45,21 @@ def rim(inside: Array, beyond: bool = False) -> Array:
     return np.asarray(inside & ~(across[:-2] & across[1:-1] & across[2:]))
 
 
-def palette_of(stops: Sequence[str], size: int = 256) -> Array:
+def _palette(stops: Sequence[str]) -> Array:
     """Over (shade, 3), evenly through these colours."""
-    colours, places = (
-        np.array([ImageColor.getrgb(stop) for stop in stops]),
-        np.linspace(0, 1, len(stops)),
-    )
-    shades = [np.interp(np.linspace(0, 1, size), places, channel) for channel in colours.T]
+    colours = np.array([ImageColor.getrgb(stop) for stop in stops])
+    places = np.linspace(0, 1, len(stops))
+    shades = [np.interp(np.linspace(0, 1, SHADES), places, channel) for channel in colours.T]
     return np.rint(shades).astype(np.uint8).T
 
 
-def coloured(values: Array, low: float, high: float, stops: Sequence[str]) -> Array:
-    """Over (y, x, 3)."""
-    shades = np.nan_to_num((values - low) * (255 / (high - low))).round().clip(0, 255)
-    return np.where(
-        np.isnan(values)[..., None], NOT_ASSESSED, palette_of(stops)[shades.astype(int)]
-    )
+def shaded(shares: Array, stops: Sequence[str], more: Sequence[str] = ()) -> Image.Image:
+    """`shares` are of the colour scale, from 0 to 1; NaN is grey. `more` colours follow BLANK."""
+    numbers = np.nan_to_num(np.rint(shares.clip(0, 1) * (SHADES - 1)), nan=BLANK)
+    picture = Image.fromarray(numbers.astype(np.uint8))
+    colours = np.vstack([_palette(stops), NOT_ASSESSED, *map(ImageColor.getrgb, more)])
+    picture.putpalette(colours.astype(np.uint8).tobytes())
+    return picture
 
 
 def picture_url(picture: Image.Image) -> str:

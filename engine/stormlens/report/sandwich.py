@@ -5,7 +5,7 @@ from PIL import Image
 
 from stormlens.kernels.geometry import FINE
 from stormlens.kernels.jit import Array
-from stormlens.report.pictures import KELVIN_RANGE, coloured, greys
+from stormlens.report.pictures import KELVIN_RANGE, greys, shaded
 
 COLD_K = (200, 240)
 COLD_COLOURS = ("#b00020", "#ff7f00", "#ffe600", "#40e0a0", "#30b0ff", "#5060ff")
@@ -19,6 +19,7 @@ def sandwich(kelvin: Array, reflectance: Array, sunlit: Array) -> Image.Image:
         white = max(float(np.quantile(reflectance[visible], 0.999)), 0.05)
         picture[visible] = greys(np.sqrt(reflectance.clip(0)), 0, white**0.5)[visible]
     cold = kelvin <= COLD_K[1]
-    tint = coloured(kelvin[cold], *COLD_K, COLD_COLOURS) / 255
+    shares = (kelvin[cold] - COLD_K[0]) / (COLD_K[1] - COLD_K[0])
+    tint = np.asarray(shaded(shares[None], COLD_COLOURS).convert("RGB"))[0] / 255
     picture[cold] = picture[cold] * (0.25 + 0.75 * tint)
     return Image.fromarray(picture)

@@ -31,7 +31,7 @@ def _row_and_column(numbers: tuple[int, ...]) -> tuple[int, ...]:
 
 class Features(Write):
     feature_set: FeatureSet = "paper"
-    """extended adds five features of channel 13."""
+    """The paper's three features, or those and five of channel 13."""
 
 
 class ByModel(Run):
@@ -42,7 +42,7 @@ class ByModel(Run):
     threshold: float | None = Field(None, gt=0, lt=1)
     """Probability above which a pixel is detected. Default: each part's own."""
     part: Literal["both", "day", "night"] = "both"
-    """day leaves a low sun unassessed. night uses the infrared-only part everywhere."""
+    """Of a model. day leaves a low sun unassessed; night uses channel 13 alone, at any hour."""
 
 
 class Decide(ByModel):
@@ -51,7 +51,7 @@ class Decide(ByModel):
     tropopause: Annotated[float | str, BeforeValidator(_kelvin_or_file)] | None = None
     """For the infrared-window method: its temperature in K, or CF netCDF files of it."""
     tropopause_variable: str | None = None
-    """Its name, where those files have several."""
+    """The tropopause's variable, where its files have several."""
 
 
 class Detect(Decide, Write):
@@ -81,11 +81,16 @@ class Verify(Compare):
     """Score probabilities and neighbourhoods too. Without, a GPU sends back only counts."""
 
 
-class Train(Label):
+class Learn(Label):
+    """The settings of every command that fits a model's parts, or picks their thresholds."""
+
     max_zenith: Zenith = 65.0
     """The day part learns from pixels up to this solar zenith angle, in degrees."""
+
+
+class Train(Learn):
     feature_set: FeatureSet = "paper"
-    """Of the day part. extended adds the five infrared features of the night part."""
+    """The day part's features: the paper's three, or those and five of channel 13."""
     validation_share: float = Field(0.2, gt=0, lt=1)
     """Share of the days that picks the threshold."""
     test_share: float = Field(0.2, ge=0, lt=1)
@@ -109,19 +114,19 @@ class Train(Label):
 
 
 class Edit(Label):
-    max_zenith: Zenith = 65.0
-    """The day part is scored up to this solar zenith angle. If not given, as it was trained."""
+    max_zenith: Zenith | None = None
+    """The day part is scored up to this solar zenith angle. Default: as it was trained."""
 
 
 class Explain(ByModel):
     time: Time | None = None
-    """Of the scene to explain, UTC. Needed where there are several."""
+    """When the scene to explain was taken, UTC. Needed where there are several."""
     at: Place | None = None
     """The point to explain, as LATITUDE,LONGITUDE. Default: the most probable top."""
     pixel: (
         Annotated[tuple[int, ...], BeforeValidator(listed), AfterValidator(_row_and_column)] | None
     ) = None
-    """Instead: its ROW,COLUMN, as in a catalogue."""
+    """Instead: the point's ROW,COLUMN, as in a catalogue."""
 
     @model_validator(mode="after")
     def _names_one_point(self) -> Self:
@@ -132,7 +137,7 @@ class Explain(ByModel):
 
 class Catalog(Run):
     surface_temperature: float = Field(300.0, ge=250, le=330)
-    """In K. With the lapse rate, it turns a top's temperature into its height."""
+    """With the lapse rate, this turns a top's temperature into its height."""
     lapse_rate: float = Field(7.0, ge=3, le=10)
     """K of cooling for each km of height."""
     max_gap: float = Field(16.0, ge=0, le=180)
@@ -142,7 +147,7 @@ class Catalog(Run):
     within_km: float = Field(40.0, gt=0, le=500)
     """A storm report matches the tops that are so near."""
     within_minutes: float = Field(20.0, ge=0, le=1440)
-    """And at most so much earlier or later."""
+    """A storm report matches the tops that are at most so much earlier or later."""
 
 
 class Climatology(Run):

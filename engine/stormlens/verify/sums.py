@@ -38,6 +38,11 @@ class Sums:
             *["squared_error"] * self.of_probabilities,
         ]
 
+    @property
+    def variables(self) -> list[str]:
+        """Those of a detections store that the sums are made from."""
+        return ["detected", "probability"] if self.of_probabilities else ["detected"]
+
     def of_scene(
         self, detected: Array, labels: Array, steps: Array | None, row: Array, histogram: Array
     ) -> Array:
