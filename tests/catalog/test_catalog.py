@@ -168,6 +168,7 @@ def test_reports_as_people_keep_them(tmp_path, text):
             "line 2: time is '5/6/2019 22:45'. Write it with the year first",
         ),
         ("2019-05-05,37,-101,UTC", "line 2: time is"),
+        ("2019-05-05 10:45 PM,37,-101,UTC", "line 2: time is .* a 24-hour clock in UTC"),
         ("2019-05-05 22:45,-101,37,UTC", "line 2: lat is -101"),
         ("2019-05-05 22:45,,37,UTC", "line 2: lat is empty"),
         ("2019-05-05 16:45,37,-101,3", "line 2: tz is not UTC"),

@@ -1,15 +1,12 @@
-import base64
-import io
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 import xarray
-from PIL import Image
 
 import stormlens
 from stormlens.report import maps
+from stormlens.report.pictures import BLANK
+from tests.support.pictures import pictures_in
 from tests.support.stores import loaded
 from tests.support.tops import detect_planted
 
@@ -109,11 +106,15 @@ def test_maps_have_coasts_also_across_the_date_line(tmp_path):
     result = climatology(tmp_path)
     east = result.maps["mesoscale"]["longitude"]
     assert east[0] < 180 < east[-1] and (east.diff("longitude") == 0.25).all()
-    picture = re.search(r'frequency" src="data:image/png;base64,([^"]+)', result.page.read_text())[
-        1
-    ]
-    inner = np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))))[20:-20, 60:]
+    inner = pictures_in(result.page.read_text())[0][20:-20, 60:]
     assert (inner == maps.COAST).sum() > 100  # the Aleutians
+
+
+def test_a_map_with_no_top_has_no_colour_of_a_frequency():
+    atlas = maps.Atlas(np.array([30.0, 45]), np.array([-125.0, -70]), 1000, synthetic=True)
+    (picture,) = pictures_in(f'"{atlas.picture(np.zeros((1, 1)), ("white", "red"))}"')
+    lines = {maps.GRATICULE, maps.BORDER, maps.COAST, maps.NOTICE}
+    assert set(np.unique(picture)) == {0, BLANK, *lines}
 
 
 def test_a_box_and_cells_that_no_scene_fills(tmp_path):

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from sklearn.isotonic import isotonic_regression
 
 import stormlens
+from stormlens.archive.sector import Sector
 from stormlens.overshoot.edit_file import Change
 from stormlens.overshoot.editing import changed
 from stormlens.overshoot.model import KIND, Model, Term
@@ -176,6 +178,21 @@ def test_an_archive_gives_the_scores_that_verify_gives_on_the_validation_days(st
     scores = report.tables["scores"].query("split == 'validation'").set_index("score")["value"]
     assert (picked["csi"], picked["brier"]) == (scores["csi"], pytest.approx(scores["brier"]))
     assert report.summary.split == "unseen"
+
+
+def test_scoring_both_parts_before_and_after_decodes_each_band_once(storms, tmp_path, monkeypatch):
+    edit = '[[edits]]\nterm = "temperature"\naction = "shift"\nby = 1\n'
+    (edits := tmp_path / "e.toml").write_text(f'{edit}{edit}part = "night"')
+    scenes, read = Counter(), Sector.read
+
+    def counted(self, name, slots, *more):
+        scenes[name] += len(slots)
+        return read(self, name, slots, *more)
+
+    monkeypatch.setattr(Sector, "read", counted)
+    settings = {"mask_warm_labels": True, "workers": 1}
+    stormlens.ot_edit(storms.model, edits, tmp_path / "new.json", storms.archive, **settings)
+    assert scenes["visible_counts"] == scenes["infrared_counts"] == scenes["convection"] == 2
 
 
 def test_days_that_pick_a_threshold_are_no_longer_unseen(storms, tmp_path):

@@ -7,6 +7,9 @@ import xarray
 
 import stormlens
 from stormlens.report import figures
+from stormlens.report.pictures import BLANK
+from stormlens.report.sandwich import sandwich
+from tests.support.pictures import pictures_in
 from tests.support.stores import loaded
 
 
@@ -40,6 +43,21 @@ def test_the_terms_of_a_real_dawn_sum_exactly_to_the_logit_that_detects(real, st
         15,
         15,
     ]
+
+
+def test_a_part_is_grey_where_the_other_one_decided(storms, tmp_path, drawn):
+    point = {"time": "2024-05-25T22:00", "pixel": "36,45", "max_zenith": 47}
+    result = stormlens.ot_explain(storms.model, tmp_path, storms.archive, **point)
+    by_night = result.maps["decided_by"].values.mean()
+    assert 0.1 < by_night < 0.9
+    grey = [(own == BLANK).mean() for own in pictures_in(result.page.read_text())]
+    assert grey == pytest.approx([0, *[by_night] * 6, *[1 - by_night] * 9], abs=0.01)
+
+
+def test_a_scene_with_no_cold_cloud_has_a_grey_sandwich():
+    warm = np.full((2, 3), 290.0)
+    picture = np.asarray(sandwich(warm, np.full((8, 12), 0.3), warm > 0))
+    assert (picture.shape, np.ptp(picture)) == ((8, 12, 3), 0)
 
 
 def test_a_point_is_found_by_its_degrees(storms, tmp_path, command, drawn):
@@ -80,7 +98,7 @@ def test_curves_lie_over_the_training_pixels_or_else_over_the_scenes(storms, tmp
     ("settings", "message"),
     [
         ({"pixel": "3,4"}, "There are 12 scenes"),
-        ({"time": "2024-05-25T18:00", "at": "10,10"}, "10,10 lies outside G16-M1"),
+        ({"time": "2024-05-25T18:00", "at": "10,10"}, "10,10 lies outside G16-M1.* latitude first"),
         ({"time": "2024-05-25T18:00", "at": "38,80"}, "lies outside"),
         ({"time": "2024-05-25T19:00"}, "holds no scene"),
         ({"time": "2024-05-25T22:00", "part": "day", "max_zenith": 20}, "the sun was too low"),

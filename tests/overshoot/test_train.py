@@ -44,7 +44,8 @@ def boosted(storms):
 def test_our_kernel_gives_interprets_probabilities(storms, boosted):
     intercept, terms = from_interpret(boosted)
     table = np.stack(list(draw(storms.archive, sample_size=10**6).features.values()), axis=1)
-    table = np.concatenate([table, [[0, 0, 150], [255, 1, 340]]], dtype=np.float32)
+    on_cuts = np.stack([np.resize(term.cuts[0], 1024) for term in terms[:3]], axis=1)
+    table = np.concatenate([table, on_cuts, [[0, 0, 150], [255, 1, 340]]], dtype=np.float32)
     assert [term.name for term in terms][3:] == [
         "brightness and cool_contrast",
         "brightness and temperature",

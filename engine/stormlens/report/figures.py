@@ -79,7 +79,7 @@ def reliability(bins: pd.DataFrame, synthetic: bool) -> str:
     axes.plot([0, 1], [0, 1], ":", color="#8a949e")
     axes.plot(*points, "o-", color="#0072b2", markersize=4, clip_on=False)
     for x, y, pixels in list(zip(*points, bins["pixels"], strict=True))[::2]:
-        axes.annotate(f"{pixels:,}", (x, y), (5, 3), textcoords="offset points", fontsize=7)
+        axes.annotate(f"{pixels:,}", (x, y), (7, -2), textcoords="offset points", fontsize=7)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Probability", ylabel="Share of convection")
     return data_url(figure, synthetic)
 
@@ -122,9 +122,9 @@ def _density(axes: Axes, edges: Array, pixels: Array) -> None:
         even.repeat(2)[1:-1], heights.repeat(2), color="#dde2e7", linewidth=0, transform=upright
     )
     style: dict[str, Any] = {"color": "#66707a", "va": "center", "transform": axes.transAxes}
-    for power, name in ((0, "1"), (-2, "0.01"), (-4, "1e-4"), (-6, "1e-6")):
-        if power >= lowest:
-            axes.text(1.02, 1 - power / lowest, name, size=8, **style)
+    for power, name in enumerate(("1", "0.1", "0.01", "1e-3", "1e-4", "1e-5", "1e-6", "1e-7")):
+        if -power >= lowest and (power % 2 == 0 or lowest > -4):
+            axes.text(1.02, 1 + power / lowest, name, size=8, **style)
     axes.text(1.14, 0.5, "share of pixels", size=9, rotation=90, **style)
 
 

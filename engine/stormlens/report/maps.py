@@ -74,17 +74,20 @@ class Atlas:
         return picture
 
     def _draw_graticule(self, pen: ImageDraw.ImageDraw) -> None:
-        span = max(self._north - self._south, self._east - self._west)
-        step = next(step for step in (2, 5, 10, 20, 30, 60) if span / step <= 9)
-        for north in range(math.ceil(self._south / step) * step, math.ceil(self._north), step):
+        for north in _round_degrees(self._south, self._north):
             y = self._place(self._west, north)[1]
             pen.line((0, y, self._size[0], y), GRATICULE)
             pen.text((3, y - 1), f"{abs(north)}°{'NS'[north < 0]}", COAST, anchor="ld")
-        for east in range(math.ceil(self._west / step) * step, math.ceil(self._east), step):
+        for east in _round_degrees(self._west, self._east):
             x, degrees = self._place(east, self._north)[0], (east + 180) % 360 - 180
             pen.line((x, 0, x, self._size[1]), GRATICULE)
             name = f"{abs(degrees)}°{'EW'[degrees < 0]}"
             pen.text((x + 3, self._size[1] - 1), name, COAST, anchor="ld")
+
+
+def _round_degrees(low: float, high: float) -> range:
+    step = next(step for step in (2, 5, 10, 20, 30, 60) if (high - low) / step <= 7)
+    return range(math.ceil(low / step) * step, math.ceil(high), step)
 
 
 def _span(edges: Array) -> tuple[float, float]:
