@@ -1,5 +1,6 @@
 """The scores of `ot verify` beyond plain counts, and `ot compare`."""
 
+import os
 import shutil
 
 import numpy as np
@@ -130,6 +131,12 @@ def test_contenders_are_counted_on_the_pixels_that_all_assessed(
     assert pd.read_csv(tmp_path / "out/overall.csv")["contender"][0] == "'=model.json"
     before = published(tmp_path / "out")
     assert (stormlens.ot_compare(*arguments).counted, published(tmp_path / "out")) == (0, before)
+
+
+def test_a_contender_whose_file_name_is_not_utf8_gets_a_readable_one(storms, tmp_path):
+    copy = shutil.copy(storms.model, tmp_path / os.fsdecode(b"\xe9dit.json"))
+    result = stormlens.ot_compare([storms.tops, copy], tmp_path / "out", storms.archive)
+    assert result.tables["overall"]["contender"].tolist() == ["tops.zarr", r"\xe9dit.json"]
 
 
 def test_days_that_any_model_has_seen_are_left_out(storms, tmp_path, command):

@@ -8,7 +8,7 @@ from stormlens.archive.store import Store, is_store, open_store
 from stormlens.errors import UsageError
 from stormlens.overshoot.count import CountScenes
 from stormlens.overshoot.detect import stored_model
-from stormlens.overshoot.method import OF_THE_DETECTOR, by_model, by_texture
+from stormlens.overshoot.method import OF_THE_DETECTOR, as_text, by_model, by_texture
 from stormlens.overshoot.model import Model, load_model
 from stormlens.runtime.progress import log
 from stormlens.settings import INFRARED_WINDOW, Compare
@@ -42,6 +42,7 @@ def warn_of_idle_settings(entered: list[Contender], settings: Compare) -> None:
 
 
 def enter(name: str, source: PathLike, labels: PathLike | None, settings: Compare) -> Contender:
+    name = as_text(name)
     if source != INFRARED_WINDOW and is_store(source):
         store = open_store(source, "detections")
         return Contender(

@@ -50,6 +50,11 @@ def require_fitting(model: object, settings: Decide) -> None:
         raise UsageError("tropopause_variable needs a file as the tropopause.")
 
 
+def as_text(file_name: str) -> str:
+    """For a table or a record. A name may have bytes that the locale could not decode."""
+    return file_name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def by_texture(settings: Decide) -> Method:
     recorded: dict[str, Any] = {"method": "infrared-window texture"}
     if settings.tropopause is None:
@@ -60,7 +65,7 @@ def by_texture(settings: Decide) -> Method:
     from stormlens.readers.tropopause import read_tropopause
 
     field = read_tropopause(settings.tropopause, settings.tropopause_variable)
-    recorded["tropopause"] = f"{field.variable} of {PurePath(settings.tropopause).name}"
+    recorded["tropopause"] = as_text(f"{field.variable} of {PurePath(settings.tropopause).name}")
     return Method(DetectUnderTropopause(settings.bbox, tropopause=field), None, recorded)
 
 

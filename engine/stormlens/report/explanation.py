@@ -44,7 +44,8 @@ class SceneView(NamedTuple):
         for colour, own in (("white", radius * 1.12), ("black", radius)):
             pen.ellipse((x - own, y - own, x + own, y + own), None, colour, int(radius / 7))
         if self.synthetic:
-            pen.text((6, 4), "synthetic data", "#a33a00", stroke_width=2, stroke_fill="white")
+            halo: dict[str, Any] = {"stroke_width": 2, "stroke_fill": "white"}
+            pen.text((6, 4), "synthetic data", "#a33a00", font_size=1.3 * radius, **halo)
         return picture
 
     def map_of(self, shares: Array, stops: Sequence[str]) -> str:
@@ -88,6 +89,7 @@ def _shown(scene: SceneView) -> dict[str, Any]:
         "cold": (COLD_COLOURS, [f"{kelvin} K" for kelvin in COLD_K]),
         "probability": scene.map_of(maps["probability"].values, CHANCES),
         "chances": (CHANCES, [0, 0.5, 1]),
+        "pixels": maps["logit"].size,
         "parts": list(_maps_by_part(scene, limit)),
         "added": (
             FOR_AND_AGAINST,
