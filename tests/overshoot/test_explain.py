@@ -51,7 +51,8 @@ def test_a_part_is_grey_where_the_other_one_decided(storms, tmp_path, drawn):
     by_night = result.maps["decided_by"].values.mean()
     assert 0.1 < by_night < 0.9
     grey = [(own == BLANK).mean() for own in pictures_in(result.page.read_text())]
-    assert grey == pytest.approx([0, *[by_night] * 6, *[1 - by_night] * 9], abs=0.01)
+    # The ring and the notice cover a little of each map.
+    assert grey == pytest.approx([0, *[by_night] * 6, *[1 - by_night] * 9], abs=0.025)
 
 
 def test_a_scene_with_no_cold_cloud_has_a_grey_sandwich():
