@@ -1,7 +1,8 @@
 """The manual's examples, and the files that they take for granted."""
 
 import re
-import shlex
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -11,6 +12,12 @@ from tests.support.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FIRST_SCAN = datetime(2024, 5, 25, 18, tzinfo=UTC)
+STAND_INS = f"""
+for tool in make pip source trap; do eval "$tool() {{ :; }}"; done
+dask() {{ echo started > cluster.json; }}
+python() {{ if [ "$1" = -c ]; then '{sys.executable}' "$@"; fi; }}
+stormlens() {{ printf '%s\\0' "$@"; echo; }}
+"""
 
 
 def blocks_of(page):
@@ -18,10 +25,10 @@ def blocks_of(page):
     return re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-def commands_in(script):
-    """The arguments of each call of stormlens. Other lines install it or start Dask."""
-    lines = (shlex.split(line, comments=True) for line in script.replace("\\\n", " ").splitlines())
-    return [words[1:] for words in lines if words[:1] == ["stormlens"]]
+def calls_in(script):
+    """Runs a script, but for what installs or starts programs, and lists its calls of stormlens."""
+    shell = subprocess.run(["bash", "-ec", STAND_INS + script], stdout=subprocess.PIPE, check=True)
+    return [line.split("\0")[:-1] for line in shell.stdout.decode().splitlines()]
 
 
 def write_scenes(folder):
@@ -30,7 +37,7 @@ def write_scenes(folder):
     for day in range(4):
         time = FIRST_SCAN + timedelta(days=day)
         for channel in (2, 13):
-            counts = random_counts(channel, (48, 96), day)
+            counts = random_counts(channel, (24, 32), day)
             files.append(write_abi(folder / "abi", channel, counts, time))
         files.append(write_radar(folder / "mrms", flags, time))
     return files

@@ -12,9 +12,8 @@ from stormlens.archive.schema import positions, unassessed_pixels
 from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.window import Shape, Window
 from stormlens.kernels.frequency import Footprint, look, runs_of, slot_runs
-from stormlens.kernels.geometry import PIXEL_RAD, latitude_longitude, pixel_areas
+from stormlens.kernels.geometry import EARTH_RADIUS_KM, PIXEL_RAD, latitude_longitude, pixel_areas
 from stormlens.kernels.jit import Array
-from stormlens.kernels.tops import EARTH_RADIUS_KM
 from stormlens.runtime.selection import Place
 
 WESTMOST = -270  # no GOES satellite sees 90 east, so rows may begin and end there

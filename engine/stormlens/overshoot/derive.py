@@ -18,7 +18,6 @@ from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.view import causes_in, explain_unassessed
 from stormlens.readers.sources import Sources, as_list
-from stormlens.runtime.abi_inputs import AbiInputs
 from stormlens.runtime.batches import Batch
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.inputs import FixedInputs, Inputs
@@ -147,6 +146,8 @@ def derive(
         if archive:
             inputs: Inputs = FixedInputs(select_stored(archive, settings))
         else:
+            from stormlens.runtime.abi_inputs import AbiInputs  # with h5py
+
             inputs = AbiInputs(listed, settings, engine, store)
         outcome = update(engine, job, inputs, store, settings)
     if warning := explain_unassessed(outcome.pixels.get("all", 0), outcome.pixels):
