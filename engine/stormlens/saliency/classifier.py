@@ -20,7 +20,8 @@ from stormlens.nowcast.layouts import tensors_in
 from stormlens.nowcast.tensors import Tensors
 from stormlens.readers.user_tables import read_text
 from stormlens.report.memory import digest
-from stormlens.runtime.device import Device
+from stormlens.runtime.device import Device, Gpu
+from stormlens.saliency.convolutions import quicken_convolutions
 from stormlens.saliency.smoothgrad import PIXELS_A_TASK, SmoothGrad
 from stormlens.settings import Saliency
 
@@ -77,6 +78,12 @@ class Classifier:
     def at_once(self) -> int:
         return max(PIXELS_A_TASK // (self.shape[1] * self.shape[2]), 1)
 
+    @property
+    def _is_quickened(self) -> bool:
+        """Without noise, flat areas leave exact ties, which other rounding would break."""
+        is_on_cpu = not isinstance(self.device, Gpu)
+        return is_on_cpu and self.layout == "channels_last" and self.settings.noise > 0
+
     def recorded(self) -> dict[str, Any]:
         return {
             "method": "smoothgrad",
@@ -94,7 +101,9 @@ class Classifier:
         known = np.isfinite(inputs)
         given = torch.from_numpy(np.where(known, (inputs - mean) / std, 0)).to(device)
         with borrowed(
-            (self.factory, self.sha256, self.layout), device, partial(self._checked, device)
+            (self.factory, self.sha256, self.layout, self._is_quickened),
+            device,
+            partial(self._checked, device),
         ) as module:
             logits = partial(self._logits, module)
             with torch.no_grad():
@@ -123,6 +132,8 @@ class Classifier:
             raise StormlensError(
                 f"A worker's {self.factory} has other code or weights than this machine's."
             )
+        if self._is_quickened:
+            quicken_convolutions(module, self.sha256)
         return module
 
     def _digest(self, module: nn.Module) -> str:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from stormlens.kernels.jit import Array
+from stormlens.kernels.moments import centred_sums
 from stormlens.seca.table import Classes, Table, ones_in, strips
 
 Cells = tuple[Array, Array]  # of each, the class and the column
@@ -43,14 +44,11 @@ class Moments:
             having = counts.sum(axis=0)
             excess = (counts * rows - sizes[:, None] * having) / rows
             return cls(sizes, having / rows, having * (rows - having) / rows**2, excess, counts)
-        member = sparse.csr_array((np.ones(rows), (classes.labels, np.arange(rows))))
         mean, (excess, squares) = np.empty(len(table.names)), np.empty((2, *counts.shape))
+        labels = classes.labels.astype(np.intp)
         for strip in strips(len(table.names), rows):
-            own = table.values[strip].T.astype(float, order="C")
-            own -= (first := own[0].copy())  # which leaves a constant column exactly 0
-            own -= (shift := own.mean(axis=0))
-            mean[strip], excess[:, strip] = first + shift, member @ own
-            squares[:, strip] = member @ np.square(own, out=own)
+            own = np.ascontiguousarray(table.values[strip].T, float)
+            mean[strip], excess[:, strip], squares[:, strip] = centred_sums(own, labels, len(sizes))
         return cls(sizes, mean, squares.sum(axis=0) / rows, excess, counts, squares)
 
     @property

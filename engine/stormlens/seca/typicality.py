@@ -164,7 +164,7 @@ def _paper_test(moments: Moments, classes: Classes) -> tuple[Array, Verdicts]:
         p_values = special.chdtrc(count - 1, rows * strengths**2)
     elif count == 2:
         strengths = moments.strengths()
-        p_values = special.betaincc(0.5, max(rows - 2, 1e-300) / 2, strengths**2)
+        p_values = special.betainc(max(rows - 2, 1e-300) / 2, 0.5, 1 - strengths**2)
     else:
         raise UsageError(
             f"The paper's numerical test takes two classes, and there are {count:,}. Leave out "
