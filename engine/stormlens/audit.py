@@ -1,9 +1,10 @@
 """`check`: read all that a store has recorded as written, and name what is lost or changed."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import batched, product
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,15 @@ from stormlens.archive.sector import Sector, scenes_like_mesoscale
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store, open_store
 from stormlens.archive.writer import writing
-from stormlens.errors import DamagedStoreError, StormlensError
+from stormlens.errors import DamagedStoreError, SaliencyStoreError, StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.detect import stored_model
 from stormlens.runtime.engine import start_engine
 from stormlens.runtime.progress import log, progress
-from stormlens.runtime.selection import Selection, chosen_scenes, select_stored
+from stormlens.runtime.selection import Selection, chosen_scenes, describe, select_stored
 from stormlens.settings import Check, parse
+
+MAPS_A_TASK = 16
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,19 @@ class Checked:
 
 def check(store: PathLike, **settings: Any) -> Checked:
     """Raises DamagedStoreError unless all is intact. Settings: `settings.Check`."""
-    chosen, opened = parse(Check, settings), open_store(store)
-    faults = _Faults()
+    chosen, faults = parse(Check, settings), _Faults()
+    try:
+        opened = open_store(store)
+    except SaliencyStoreError:
+        return _check_maps(store, chosen)
     faults.add(*_model_faults(opened))
     for index in opened.indexes.values():
         faults.add(*_metadata_faults(opened, index))
     if unlisted := [fault for index in opened.indexes.values() for fault in _index_faults(index)]:
         faults.add(*unlisted)
-        raise faults.error(opened, " Its pixels can be checked once the list of scenes is whole.")
+        raise faults.error(
+            opened.path, " Its pixels can be checked once the list of scenes is whole."
+        )
     selected = select_stored(opened, chosen)
     if opened.manifest.kind == "segments":
         faults.add(*_table_faults(selected))
@@ -67,9 +75,35 @@ def check(store: PathLike, **settings: Any) -> Checked:
             return Checked(opened.path, 0, 0)
         return check(store, **settings | {"drop": False})
     if faults.count:
-        raise faults.error(opened)
+        raise faults.error(opened.path)
     log.info("%s is intact: %s checked", opened.path, counted(len(selected), "scene"))
     return Checked(opened.path, len(selected), selected.pixels)
+
+
+def _check_maps(store: PathLike, settings: Check) -> Checked:
+    from stormlens.archive.saliency import Entry, Maps  # which needs pandas
+
+    maps, faults = Maps.at(store), _Faults()
+    if settings.drop or settings.every or describe(settings):
+        raise UsageError(
+            f"{maps.storage.root} is a saliency store, which is checked whole and repaired by "
+            "`seca saliency`. Leave out drop, and any choice of scenes."
+        )
+    mapped = [(slot, Entry(*own)) for slot, *own in maps.mapped().itertuples()]
+    with (
+        start_engine(settings, [store], has_kernels=False) as engine,
+        progress("checking", len(mapped), "maps") as advance,
+        engine.map(
+            lambda some: [maps.damage(*own) for own in some], batched(mapped, MAPS_A_TASK)
+        ) as results,
+    ):
+        for found in results:
+            faults.add(*filter(None, found))
+            advance(len(found))
+    if faults.count:
+        raise faults.error(maps.storage.root)
+    log.info("%s is intact: %s checked", maps.storage.root, counted(len(mapped), "map"))
+    return Checked(maps.storage.root, len(mapped), len(mapped) * math.prod(maps.manifest.shape))
 
 
 class _Faults:
@@ -85,9 +119,9 @@ class _Faults:
             log.warning("%s", str(fault).removesuffix(f" {REPAIR_ADVICE}"))
             self.count, self._first = self.count + 1, self._first or str(fault)
 
-    def error(self, store: Store, remark: str = "") -> DamagedStoreError:
+    def error(self, store: str, remark: str = "") -> DamagedStoreError:
         places = counted(self.count, "place")
-        return DamagedStoreError(f"{store.path} is damaged in {places}. {self._first}{remark}")
+        return DamagedStoreError(f"{store} is damaged in {places}. {self._first}{remark}")
 
 
 def _model_faults(store: Store) -> Iterator[StormlensError]:

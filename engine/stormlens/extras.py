@@ -4,10 +4,16 @@ from importlib.util import find_spec
 
 from stormlens.errors import UsageError
 
-NO_TORCH = (
-    "Concepts and nowcasts need PyTorch and safetensors. Run `pip install '.[torch]'` in "
-    "stormlens's source folder."
-)
+
+def how_to_install(extra: str) -> str:
+    """stormlens is not on PyPI, so its name alone would fetch a stranger's package or none."""
+    return (
+        f"Run `pip install '.[{extra}]'` in a clone of stormlens, or `pip install "
+        f"'stormlens[{extra}] @ URL'` with the git+ or file:// URL that you installed it from."
+    )
+
+
+NO_TORCH = f"Concepts and nowcasts need PyTorch and safetensors. {how_to_install('torch')}"
 
 
 def has_torch() -> bool:
@@ -16,8 +22,4 @@ def has_torch() -> bool:
 
 def require_captum() -> None:
     if not has_torch() or not find_spec("captum"):
-        raise UsageError(
-            NO_TORCH.replace(
-                "Concepts and nowcasts need PyTorch and", "SmoothGrad needs Captum, PyTorch and"
-            )
-        )
+        raise UsageError(f"SmoothGrad needs PyTorch and Captum. {how_to_install('torch')}")

@@ -195,6 +195,21 @@ def test_only_what_is_new_or_damaged_is_made(biased, copy):
         saliency(copy, noise=0.1)
 
 
+def test_info_and_check_take_the_store(biased, copy, caplog):
+    found = stormlens.info(copy / "maps")
+    labels = pd.Series(biased.maps["predicted_label"].values)
+    assert found.classes == labels.value_counts().to_dict()
+    assert f"{COUNT} maps of {SIDE} x {SIDE} pixels, with {COUNT} overlays" in str(found)
+    assert stormlens.check(copy / "maps").scenes == COUNT
+    with pytest.raises(UsageError, match="checked whole"):
+        stormlens.check(copy / "maps", drop=True)
+    flip_a_bit(copy / "maps/saliency/c.3.0.0")
+    (copy / "maps/overlays/105.png.jpg").unlink()
+    with pytest.raises(DamagedStoreError, match=r"2 places.*c\.3\.0\.0.*seca saliency"):
+        stormlens.check(copy / "maps")
+    assert "105.png.jpg is lost" in caplog.text
+
+
 def test_a_stopped_run_is_finished_on_a_cluster(biased, copy, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(update, "_count", lambda done, _: 1 / (done.slot - 50))

@@ -310,6 +310,18 @@ def test_times_make_blocks_of_days(analyze):
     assert analyze(predictions=timed, block="none").summary.questions["classes"].blocks is None
 
 
+@pytest.mark.parametrize("hours", [("13:00", "15:00"), ("00:00:00", "02:00:00")])
+def test_dates_on_the_hour_are_not_a_block_each(analyze, hours):
+    dates = ["date", *(f"2024-05-0{day} {hour}" for day in (1, 2) for hour in hours)]
+    dated = "\n".join(map(",".join, zip(PREDICTIONS.splitlines(), dates, strict=True)))
+    assert analyze(predictions=dated).summary.questions["classes"].blocks == 2
+
+
+def test_an_expression_that_the_shell_split_is_named(tmp_path):
+    with pytest.raises(UsageError, match="in quotes"):
+        stormlens.seca_query(tmp_path, ["face", "AND", "plate"])
+
+
 def test_concepts_that_always_come_together_only_shorten_the_rules(analyze):
     boxes = BOXES + f'a.jpg,1,1,5,5,sky,"{",".join("abcdefghij")}"'
     assert analyze(boxes).summary.questions["classes"].rule_length == 4

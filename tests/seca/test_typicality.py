@@ -10,10 +10,11 @@ from scipy import sparse, stats
 
 import stormlens
 from stormlens import UsageError
+from stormlens.seca.classes import Classes
 from stormlens.seca.evidence import Exact, Skewed, exact_evidence
 from stormlens.seca.moments import Moments
 from stormlens.seca.shuffles import BlockShuffles
-from stormlens.seca.table import Classes, Table
+from stormlens.seca.table import Table
 from tests.support import concept_tables as tables
 
 SEEDS = st.integers(0, 2**31 - 1)

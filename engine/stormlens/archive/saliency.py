@@ -118,6 +118,17 @@ class Maps:
             raise DamagedStoreError(f"{self.storage.place(key)} is another map. {AGAIN}")
         return chunk
 
+    def damage(self, slot: int, entry: Entry) -> DamagedStoreError | None:
+        """The first fault in an image's files."""
+        try:
+            for name in self.manifest.arrays():
+                self.read(slot, entry.checksum, name)
+        except DamagedStoreError as error:
+            return error
+        if entry.has_overlay and not self.storage.has(key := overlay_key(entry.image)):
+            return DamagedStoreError(f"{self.storage.place(key)} is lost. {AGAIN}")
+        return None
+
     def keys(self, slot: int) -> list[str]:
         return [self._key(name, slot) for name in self.manifest.arrays()]
 

@@ -18,7 +18,7 @@ maps = click.option(
 
 @click.group()
 def seca() -> None:
-    """Which concepts a model's decisions go with: saliency, analyze, query, nowcast, tops."""
+    """Test which concepts a model's decisions go with."""
 
 
 @seca.command()
@@ -33,9 +33,11 @@ def seca() -> None:
 @click.option("--discovery", metavar="DIR", help="Instead: the nowcaster of `concepts discover`.")
 @flags_of(settings.Saliency)
 def saliency(**arguments: Any) -> int:
-    """Map what a model looks at in images or scenes, for people to annotate.
+    """Map what a model looks at, for people to annotate.
 
-    Example: stormlens seca saliency photos/ --network my_net.py:build -o saliency.zarr
+    SOURCE is images, for --network. An ARCHIVE suits any of the models.
+
+    Example: stormlens seca saliency photos/ --network net.py:build --weights net.pt -o maps.zarr
     """
     return call(stormlens.seca_saliency, arguments)
 
@@ -54,7 +56,7 @@ def saliency(**arguments: Any) -> int:
 @click.option("--images", metavar="SOURCE", help="For the crops. Default: the saliency's overlays.")
 @flags_of(settings.Analyze)
 def analyze(**arguments: Any) -> int:
-    """Test the concepts in people's boxes against a model's predictions.
+    """Test people's boxes against a model's predictions.
 
     BOXES are CSV, Label Studio JSON, CVAT XML or COCO JSON.
 
@@ -71,7 +73,9 @@ def analyze(**arguments: Any) -> int:
 def query(**arguments: Any) -> int:
     """Test expressions of concepts on a report's table.
 
-    Example: stormlens seca query report "face AND NOT (shirt OR plate)"
+    DIR is from `seca analyze`, `nowcast` or `tops`. Put each EXPRESSION in quotes.
+
+    Example: stormlens seca query report "face AND NOT (water OR plate)"
     """
     table = stormlens.seca_query(**given(arguments))
     for expression, row in table.iterrows():
@@ -94,7 +98,9 @@ def query(**arguments: Any) -> int:
 @maps
 @flags_of(settings.StudyNowcast)
 def nowcast(**arguments: Any) -> int:
-    """Test discovered concepts against a nowcaster's heavy rain and its false alarms.
+    """Test a nowcaster's concepts against its forecasts.
+
+    DIR is from `concepts discover`. Which concepts go with heavy rain, and with false alarms?
 
     Example: stormlens seca nowcast atlas -o drivers
     """
@@ -110,9 +116,9 @@ def nowcast(**arguments: Any) -> int:
 )
 @flags_of(settings.StudyTops)
 def tops(**arguments: Any) -> int:
-    """Test storms' properties against a detector's hits, misses and false alarms.
+    """Test storms' properties against a detector's errors.
 
-    STORE is an archive, or detections.
+    STORE is an archive, or detections. Which go with hits, misses and false alarms?
 
     Example: stormlens seca tops archive.zarr --model model.json -o errors
     """

@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from stormlens.archive.storage import PathLike, local_path, read_small_file
 from stormlens.errors import UsageError
@@ -73,7 +75,9 @@ def read_rows(file: PathLike, kind: str, needed: Sequence[str]) -> list[Row]:
 
 def lacking(origin: object, kind: str, headings: Iterable[str], name: str) -> UsageError:
     found = ", ".join(headings)[:200] or "nothing"
-    return UsageError(f"{origin} is not {kind}: its first row has {found}, but no {name}.")
+    return UsageError(
+        f"{origin} is not {kind}: its first row has {found}, but no {name}. Name the columns there."
+    )
 
 
 def distinct(origin: object, headings: list[str]) -> list[str]:
@@ -95,7 +99,10 @@ def read_lines(path: Path, text: str) -> tuple[list[str], Iterator[tuple[int, li
             for cells in reader:
                 if any(cells := list(map(str.strip, cells))):
                     if len(cells) > (width := width or len(cells)) and any(cells[width:]):
-                        fault = f"it has more cells than headings. Quote text with a {delimiter!r}."
+                        fault = (
+                            f"it has more cells than headings. Quote text with a {delimiter!r}, "
+                            "and keep the headings in the first row."
+                        )
                         raise Row(path, reader.line_num, {}).error(fault)
                     yield reader.line_num, cells
         except csv.Error as error:
@@ -107,8 +114,12 @@ def read_lines(path: Path, text: str) -> tuple[list[str], Iterator[tuple[int, li
 
 def frame_csv_bytes(table: "pd.DataFrame") -> bytes:
     """As `csv_bytes`, with empty cells for missing values."""
-    cells = table.astype(object).where(table.notna(), None)
-    return csv_bytes(list(table.columns), cells.to_numpy().tolist())
+    return csv_bytes(list(table.columns), cells_of(table))
+
+
+def cells_of(table: "pd.DataFrame") -> list[list[Any]]:
+    """Row by row, with None for what is missing."""
+    return list(np.where(table.isna(), np.array(None), table.to_numpy(object)).tolist())
 
 
 def csv_bytes(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:

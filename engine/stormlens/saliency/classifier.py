@@ -22,9 +22,10 @@ from stormlens.readers.user_tables import read_text
 from stormlens.report.memory import digest
 from stormlens.runtime.device import Device, Gpu
 from stormlens.saliency.convolutions import quicken_convolutions
-from stormlens.saliency.smoothgrad import PIXELS_A_TASK, SmoothGrad
+from stormlens.saliency.smoothgrad import SmoothGrad
 from stormlens.settings import Saliency
 
+PIXELS_A_TASK = 1 << 16
 TINY = 1e-30
 RECORDED = {"samples", "noise", "seed", "mean", "std", "outputs"}
 

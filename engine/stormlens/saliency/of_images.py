@@ -37,7 +37,7 @@ def of_images(
         _OfImages(classifier),
         list(found),
         (Item(image, file, "") for image, file in found.items()),
-        classifier.at_once,
+        settings.batch_scenes or classifier.at_once,
         found,
     )
 

@@ -40,7 +40,7 @@ def of_model(store: Store, model: Model | PathLike, settings: Saliency, device: 
         _OfModel(detector, part.features, part.arrays(), settings.tile_size, device),
         ids,
         items,
-        scenes_like_mesoscale(shape, 1),
+        settings.batch_scenes or scenes_like_mesoscale(shape, 1),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 from torch import Tensor
@@ -14,18 +15,21 @@ from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.store import Store
 from stormlens.concepts.subject import discovered_network, discovered_view, view_for
 from stormlens.concepts.summary import read_summary
+from stormlens.kernels.jit import Array
 from stormlens.nowcast.loading import read_unet
 from stormlens.nowcast.network import Network
 from stormlens.nowcast.runner import Runner
-from stormlens.nowcast.sequences import require_sequences
+from stormlens.nowcast.sequences import Sequences, require_sequences
 from stormlens.nowcast.skill import reaching
 from stormlens.nowcast.tensors import Tensors
 from stormlens.runtime.device import Device
+from stormlens.runtime.engine import stop_if_unwanted
 from stormlens.saliency.scenes import picture_of
-from stormlens.saliency.smoothgrad import PIXELS_A_TASK, SmoothGrad
+from stormlens.saliency.smoothgrad import SmoothGrad
 from stormlens.saliency.subject import Explained, Explainer, Item, Subject, scene_id
 from stormlens.settings import Saliency
 
+PIXELS_A_TASK = 1 << 18
 DRIEST = 1e-4  # at 0, reflectivity has no gradient
 
 
@@ -53,17 +57,27 @@ def of_nowcaster(
         **vars(smoothgrad),
     }
     ids = [scene_id(RADAR_SECTOR, time) for time in sequences.times]
-    each = (sequences.take(np.array([n])) for n in range(len(sequences)))
+    at_once = settings.batch_scenes or max(PIXELS_A_TASK // (view.shape[0] * view.shape[1]), 1)
     return Subject(
         SaliencyManifest(synthetic=store.manifest.synthetic, shape=view.shape, settings=recorded),
         _OfNowcaster(network, smoothgrad),
         ids,
-        (
-            Item(image, own, own.digest()[:32], time_text(own.times[0]))
-            for image, own in zip(ids, each, strict=True)
-        ),
-        max(PIXELS_A_TASK // (view.shape[0] * view.shape[1]), 1),
+        (item for run in sequences.split(at_once) for item in _items(run)),
+        at_once,
     )
+
+
+def _items(run: Sequences) -> Iterator[Item]:
+    """Each names the whole run, whose frames are then decoded once."""
+    for own in run.split(1):
+        time = own.times[0]
+        yield Item(scene_id(RADAR_SECTOR, time), (run, time), own.digest()[:32], time_text(time))
+
+
+def _rain_of(items: Sequence[Item]) -> Iterator[Array]:
+    for _, same in groupby((item.source for item in items), lambda source: id(source[0])):
+        runs, times = zip(*same, strict=True)
+        yield from (rain for _, rain in runs[0].at(np.array(times)).batches(1))
 
 
 def _weights_in(file: str) -> Tensors:
@@ -78,10 +92,10 @@ class _OfNowcaster(Explainer):
     smoothgrad: SmoothGrad
 
     def explain(self, items: Sequence[Item]) -> Iterator[Explained | None]:
-        spec, shape = self.network.spec, items[0].source.view.shape
+        spec, shape = self.network.spec, items[0].source[0].view.shape
         with self.network.on(shape) as tiled:
-            for item in items:
-                _, rain = next(item.source.batches(1))
+            for item, rain in zip(items, _rain_of(items), strict=True):
+                stop_if_unwanted()
                 if not (known := ~np.isnan(now := rain[0, -1])).any():
                     yield None
                     continue

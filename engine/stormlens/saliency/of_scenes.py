@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from stormlens.archive.physical import Physical, physical_variable
+from stormlens.archive.physical import Grid, Physical, physical_variable
 from stormlens.archive.saliency import SaliencyManifest
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.sector import scenes_like_mesoscale
 from stormlens.archive.storage import PathLike
 from stormlens.archive.store import Store
 from stormlens.archive.window import Shape, Window
+from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
 from stormlens.runtime.device import Device
 from stormlens.runtime.selection import Box, inside_box, radar_window
@@ -31,6 +32,10 @@ def of_scenes(
     device: Device,
 ) -> Subject:
     plane, box = store.manifest.plane, settings.bbox
+    if box and Grid.of(store.manifest) != Grid():
+        raise UsageError(
+            f"{store.path} is not on its archive's grid, which bbox needs. Leave it out."
+        )
     names = settings.variables or ("rain_rate" if plane else "temperature",)
     variables = {name: physical_variable(store.schema, name, store.path) for name in names}
     shape, ids, items = scenes_with(store, settings, [own.layer for own in variables.values()])
@@ -48,7 +53,7 @@ def of_scenes(
         explainer,
         ids,
         items,
-        min(classifier.at_once, scenes_like_mesoscale(window.shape, 4)),
+        settings.batch_scenes or min(classifier.at_once, scenes_like_mesoscale(window.shape, 4)),
     )
 
 

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from stormlens.errors import StormlensError, UsageError
 
-PIXELS_A_TASK = 1 << 16
 PASSES = {"cpu": (1 << 18, 128), "cuda": (1 << 22, 1024)}  # most pixels, and most inputs, in one
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from stormlens.archive.saliency import NO_MAP, Entry, Maps, overlay_key
 from stormlens.archive.storage import Content
-from stormlens.errors import DamagedStoreError, FileFormatError, SetAside, UsageError
+from stormlens.errors import FileFormatError, SetAside, UsageError
 from stormlens.runtime.engine import Engine, stop_if_unwanted
 from stormlens.runtime.progress import progress
 from stormlens.runtime.update import COMMIT_SECONDS, Outcome
@@ -50,23 +50,16 @@ class _Write:
             stop_if_unwanted()
             item = work.item
             try:
-                if (item := self.explainer.opened(item)).key == work.stored.key and self._is_whole(
-                    work
-                ):
+                item = self.explainer.opened(item)
+                if item.key == work.stored.key and self._is_whole(work):
                     done.append(_Done(work.slot, work.stored, False))
                 else:
                     pending.append(work._replace(item=self.explainer.decoded(item)))
             except FileFormatError as error:
                 # The map of a file that was good once is kept.
                 entry = work.stored._replace(key=BAD + item.key)
-                done.append(
-                    _Done(
-                        work.slot,
-                        entry,
-                        entry.key != work.stored.key,
-                        SetAside(work.item.source, str(error)),
-                    )
-                )
+                why = SetAside(work.item.source, str(error))
+                done.append(_Done(work.slot, entry, entry.key != work.stored.key, why))
         files: dict[str, Content] = {}
         results = self.explainer.explain([work.item for work in pending]) if pending else []
         for work, found in zip(pending, results, strict=True):
@@ -77,15 +70,8 @@ class _Write:
     def _is_whole(self, work: _Work) -> bool:
         if work.stored.checksum == NO_MAP:
             return True
-        try:
-            for name in self.maps.manifest.arrays():
-                self.maps.read(work.slot, work.stored.checksum, name)
-        except DamagedStoreError:
-            return False
-        has_overlay = work.stored.has_overlay and self.maps.storage.has(
-            overlay_key(work.item.image)
-        )
-        return has_overlay or not work.wants_overlay
+        lacks_overlay = work.wants_overlay and not work.stored.has_overlay
+        return not lacks_overlay and not self.maps.damage(work.slot, work.stored)
 
     def _encode(self, work: _Work, found: Explained | None, files: dict[str, Content]) -> Entry:
         item = work.item

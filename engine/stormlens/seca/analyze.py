@@ -19,6 +19,7 @@ from stormlens.readers.sources import Sources, as_list, first_few
 from stormlens.readers.user_columns import UserTable, recoded
 from stormlens.runtime.engine import Engine, start_engine
 from stormlens.seca import files
+from stormlens.seca.classes import Classes
 from stormlens.seca.crops import Crops
 from stormlens.seca.ids import NOT_FOUND
 from stormlens.seca.notices import log_inputs, log_problems, set_aside_in
@@ -28,7 +29,6 @@ from stormlens.seca.publish import Analysis, publish, reporting
 from stormlens.seca.salience import Salience, measure_boxes
 from stormlens.seca.study import Question, require_saliency
 from stormlens.seca.summary import Inputs, Report
-from stormlens.seca.table import Classes
 from stormlens.seca.tabulate import Concept, tabulate
 from stormlens.seca.terms import canonical, read_synonyms, suggest
 from stormlens.seca.votes import count_annotators, mentions_in, vote

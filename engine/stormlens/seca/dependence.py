@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stormlens.kernels.jit import Array
+from stormlens.seca.classes import Classes
 from stormlens.seca.evidence import Evidence
 from stormlens.seca.moments import ratio
 from stormlens.seca.shuffles import RowShuffles
-from stormlens.seca.table import Classes
 
 FEWEST_GROUPS, MOST_GROUPS, SUMS_OF_GROUPS = 20, 1000, 1 << 20
 

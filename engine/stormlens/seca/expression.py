@@ -1,4 +1,4 @@
-"""Expressions such as `face AND NOT (shirt OR plate)`. NOT binds tightest, and OR loosest."""
+"""Expressions such as `face AND NOT (water OR plate)`. NOT binds tightest, and OR loosest."""
 
 import re
 from collections.abc import Callable, Iterable

@@ -12,7 +12,7 @@ from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.tables import table_bytes
 from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
-from stormlens.readers.user_tables import csv_bytes
+from stormlens.readers.user_tables import cells_of, csv_bytes, frame_csv_bytes
 from stormlens.seca.table import Table, unpacked
 
 KIND, PAGE = "seca", "index.html"
@@ -38,17 +38,11 @@ def require_apart(output: PathLike, inputs: Iterable[object]) -> None:
 
 def as_csv(table: pd.DataFrame, synthetic: bool = False) -> bytes:
     own = table.reset_index(drop=table.index.name is None).drop(columns="concepts", errors="ignore")
-    own = own.assign(synthetic=True) if synthetic else own
-    return csv_bytes(own.columns.tolist(), _cells(own))
+    return frame_csv_bytes(own.assign(synthetic=True) if synthetic else own)
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return [dict(zip(table.columns, row, strict=True)) for row in _cells(table)]
-
-
-def _cells(table: pd.DataFrame) -> list[list[Any]]:
-    """With None for what is missing."""
-    return list(np.where(table.isna(), np.array(None), table.to_numpy(object)).tolist())
+    return [dict(zip(table.columns, row, strict=True)) for row in cells_of(table)]
 
 
 def table_files(rows: pd.DataFrame, table: Table) -> Iterator[tuple[str, bytes]]:

@@ -8,7 +8,8 @@ from scipy import special
 
 from stormlens.kernels.jit import Array
 from stormlens.kernels.moments import centred_sums
-from stormlens.seca.table import Classes, Table, ones_in, strips
+from stormlens.seca.classes import Classes
+from stormlens.seca.table import Table, ones_in, strips
 
 Cells = tuple[Array, Array]  # of each, the class and the column
 COVERAGE = 0.95

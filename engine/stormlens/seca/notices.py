@@ -40,7 +40,7 @@ def log_problems(problems: pd.DataFrame, usable: int) -> None:
 def log_inputs(inputs: Inputs, settings: Analyze) -> None:
     if lost := inputs.unmatched:
         log.warning(
-            "No prediction matches %s, left out: %s.",
+            "No prediction matches %s, left out: %s",
             counted(len(lost), "annotated image"),
             first_few(lost),
         )
@@ -58,4 +58,4 @@ def log_inputs(inputs: Inputs, settings: Analyze) -> None:
         )
     if inputs.suggestions:
         pairs = [f"{one.term} for {one.canonical}" for one in inputs.suggestions]
-        log.info("Perhaps misspelt: %s. See %s.", first_few(pairs), files.SUGGESTIONS)
+        log.info("Perhaps misspelt (see %s): %s", files.SUGGESTIONS, first_few(pairs))

@@ -12,11 +12,12 @@ import numpy as np
 from stormlens.kernels.jit import Array
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.progress import progress
+from stormlens.seca.classes import Classes
 from stormlens.seca.dependence import Baseline, allow_for_blocks, survey_shuffles
 from stormlens.seca.evidence import Evidence, Exact, Skewed
 from stormlens.seca.moments import Moments
 from stormlens.seca.shuffles import RowShuffles, shuffles_of
-from stormlens.seca.table import Classes, Table
+from stormlens.seca.table import Table
 from stormlens.settings import Test
 
 MOST_A_TASK, LABELS_A_TASK, SUMS_A_TASK = 64, 1 << 24, 1 << 21

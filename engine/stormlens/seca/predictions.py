@@ -17,6 +17,7 @@ from stormlens.verify.tables import storm_days
 
 PREDICTED = ("predicted_label", "predicted", "prediction", "predicted_class")
 BLOCKS = ("block", "event", "day", "date", "time")
+AFTER_MIDNIGHT = r"(?<![\d:])(?!0?0:00(?::00)?$)\d\d?:\d\d"
 
 
 def read_predictions(table: UserTable, settings: Analyze) -> pd.DataFrame:
@@ -51,7 +52,7 @@ def read_predictions(table: UserTable, settings: Analyze) -> pd.DataFrame:
 
 def _blocks(own: Columns, heading: str) -> Any:
     text = own.filled(heading)
-    has_hours = text.categories.astype(str).str.contains(r"\d:(?!00(?::00)?$)\d\d").any()
+    has_hours = text.categories.astype(str).str.contains(AFTER_MIDNIGHT).any()
     if heading == "time" or (heading in ("day", "date") and has_hours):
         return np.datetime_as_string(storm_days(_times(own, heading)))
     return recoded(text, cleaned)

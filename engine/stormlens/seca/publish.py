@@ -82,7 +82,7 @@ def _log(found: Findings, settings: Study) -> None:
         log.warning("%s %s Not assessed: %d.", found.title, found.untested, found.not_assessed)
         return
     tested = f"{len(found.significant):,} of {counted(sum(found.columns.values()), 'concept')}"
-    log.info("%s %s, over %s", found.title, tested, counted(found.rows, found.unit))
+    log.info("%s Significant: %s, over %s", found.title, tested, counted(found.rows, found.unit))
     if found.rule_length and not settings.rule_length:
         log.warning(
             "Rules stop at %d concepts: longer ones pass max_rules, which is %d.",

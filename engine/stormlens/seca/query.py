@@ -15,7 +15,7 @@ from stormlens.archive.tables import read_arrow
 from stormlens.errors import DamagedStoreError, UsageError
 from stormlens.runtime.engine import start_engine
 from stormlens.seca import files
-from stormlens.seca.expression import evaluate, require_quoted
+from stormlens.seca.expression import OPERATORS, evaluate, require_quoted
 from stormlens.seca.logic import Truth, truth_of
 from stormlens.seca.study import classes_of
 from stormlens.seca.summary import Findings, Report, read_report
@@ -34,8 +34,8 @@ def seca_query(
     """As `typicality`, with a row for each expression. Settings: `settings.Query`."""
     chosen, folder = parse(Query, settings), folder_at(report)
     texts = list(dict.fromkeys([expressions] if isinstance(expressions, str) else expressions))
-    if not texts:
-        raise UsageError("Give an expression, such as 'face AND NOT (shirt OR plate)'.")
+    if not texts or any(text.upper() in OPERATORS for text in texts):
+        raise UsageError('Give each expression in quotes, such as "face AND NOT (water OR plate)".')
     if output and local_path(output).exists() and not _is_an_answer(output):
         raise UsageError(f"{output} exists and holds something else. Choose another output.")
     summary = read_report(folder)

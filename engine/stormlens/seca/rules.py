@@ -8,7 +8,8 @@ import pandas as pd
 
 from stormlens.errors import TooManyRulesError
 from stormlens.kernels.jit import Array
-from stormlens.seca.table import AND, Classes, Table, classes_for, ones_in, strips
+from stormlens.seca.classes import Classes, classes_for
+from stormlens.seca.table import AND, Table, ones_in, strips
 from stormlens.settings import Rules, parse
 
 Itemset = tuple[int, ...]

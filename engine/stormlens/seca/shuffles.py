@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from stormlens.kernels.jit import Array
-from stormlens.seca.table import Classes
+from stormlens.seca.classes import Classes
 
 FEWEST_ALIKE, ALIKE_WITHIN = 6, 1.5  # blocks in a stratum, and the ratio of their sizes
 SORTED_BELOW = 0.6  # labels that the next block changes in order, over those when it is turned

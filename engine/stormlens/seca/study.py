@@ -11,11 +11,12 @@ import pandas as pd
 
 from stormlens.errors import TooManyRulesError, UsageError
 from stormlens.runtime.engine import Engine
+from stormlens.seca.classes import Classes
 from stormlens.seca.files import records
 from stormlens.seca.rules import mine_rules
 from stormlens.seca.salience import Salience, compare
 from stormlens.seca.summary import Findings
-from stormlens.seca.table import Classes, Table, packed, unpacked
+from stormlens.seca.table import Table, packed, unpacked
 from stormlens.seca.tree import fit_tree
 from stormlens.seca.typicality import Typicality
 from stormlens.settings import Represent, Study

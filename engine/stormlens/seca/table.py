@@ -1,6 +1,7 @@
-"""The table of concepts, and the class and block of each of its rows."""
+"""The table of concepts: a bit for each cell, and in a numerical table a value."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -13,7 +14,6 @@ from stormlens.kernels.jit import Array
 
 AND, NOT = " AND ", "NOT "
 CELLS_AT_ONCE = 1 << 22
-MOST_CLASSES, MANY = 10_000, 32
 
 
 def packed(present: Array) -> Array:
@@ -63,12 +63,19 @@ class Table:
         for words in (parts := list(strips(bits.shape[1], 16 * len(bits)))):
             own = _numbers(frame.iloc[64 * words.start : 64 * words.stop] if parts[1:] else frame)
             present = own.astype(bool, copy=False)
-            is_binary = is_binary and (own.dtype == bool or np.array_equal(own, present))
+            is_binary = is_binary and (own.dtype == bool or np.array_equal(own == 1, present))
             bits[:, words] = packed(present)
-        names, values = frame.columns.tolist(), None
-        if not is_binary:
-            values = _numbers(frame) if parts[1:] else own
-        return cls(names, len(frame), bits, values, _parts_by_name(names))
+        values = None if is_binary else _numbers(frame) if parts[1:] else own
+        return cls(frame.columns.tolist(), len(frame), bits, values)
+
+    def with_named_parts(self) -> Self:
+        """A column `a AND b` combines the columns `a` and `b`, if they are there."""
+        places, parts = {name: place for place, name in enumerate(self.names)}, {}
+        for place, name in enumerate(self.names):
+            if isinstance(name, str) and AND in name:
+                with suppress(KeyError):
+                    parts[place] = [places[part] for part in name.split(AND)]
+        return replace(self, parts=parts)
 
     def binary(self) -> Self:
         return replace(self, values=None)
@@ -93,83 +100,3 @@ def _numbers(frame: pd.DataFrame) -> Array:
             "Fill in 0 where the concept is absent, and drop the rows where that is not known."
         )
     return values
-
-
-def _parts_by_name(names: Sequence[Hashable]) -> dict[int, list[int]]:
-    places = {name: place for place, name in enumerate(names)}
-    split = ((n, name.split(AND)) for n, name in enumerate(names) if isinstance(name, str))
-    return {
-        place: [places[part] for part in parts]
-        for place, parts in split
-        if len(parts) > 1 and all(part in places for part in parts)
-    }
-
-
-@dataclass(frozen=True)
-class Classes:
-    names: pd.Index
-    labels: Array
-    blocks: Array | None = None
-    """Numbered from 0, in the order in which they come."""
-
-    @classmethod
-    def of(cls, predicted: Any, blocks: Any = None) -> Self:
-        labels, names = _numbered(predicted, "predicted", True)
-        if not 2 <= len(names) <= MOST_CLASSES:
-            found = f"only {names[0]!r}" if len(names) == 1 else f"{len(names):,} classes"
-            raise UsageError(f"The predictions hold {found}. It takes 2 to {MOST_CLASSES:,}.")
-        if (
-            len(names) > MANY
-            and pd.to_numeric(names.to_series(), errors="coerce").mod(1).gt(0).mean() > 0.5
-        ):
-            raise UsageError(f"The predictions hold scores such as {names[1]}. Give the classes.")
-        numbers = None if blocks is None else _numbered(blocks, "blocks", False)[0]
-        return cls(names, labels.astype(np.uint8 if len(names) <= 256 else np.int32), numbers)
-
-    @property
-    def sizes(self) -> Array:
-        return np.bincount(self.labels)
-
-    @property
-    def block_count(self) -> int | None:
-        return None if self.blocks is None else int(self.blocks.max()) + 1
-
-    def mask(self, label: int) -> Array:
-        return packed(self.labels == label)
-
-
-def _numbered(given: Any, what: str, sort: bool) -> tuple[Array, pd.Index]:
-    numbers, names = pd.factorize(given, sort=sort)
-    if (numbers < 0).any():
-        raise UsageError(f"{what} has no value in row {numbers.argmin():,}. Drop such rows.")
-    return numbers, pd.Index(np.asarray(names))
-
-
-def for_rows(table: Any, given: Any, what: str) -> Any:
-    """By label where the table and a Series have their own, and else by position."""
-    if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
-        given = given.iloc[:, 0]
-    if isinstance(given, str | Mapping) or np.ndim(given) != 1 or len(given) != len(table):
-        raise UsageError(f"{what} must have one value for each of the {len(table):,} rows.")
-    if not isinstance(given, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        return np.asarray(given) if hasattr(given, "dtype") else pd.Series(given)
-    if (
-        not isinstance(table, pd.DataFrame)
-        or not isinstance(given, pd.Series)
-        or table.index.equals(given.index)
-    ):
-        return given
-    indexes = table.index, given.index
-    are_same = all(own.is_unique for own in indexes) and table.index.isin(given.index).all()
-    # Labels that only count the rows may be an order to keep, or may mean nothing.
-    if are_same == any(own.equals(pd.RangeIndex(len(own))) for own in indexes):
-        raise UsageError(
-            f"The table and {what} have different row labels. Align them with .loc, or give "
-            f"{what}.to_numpy() to match by position."
-        )
-    return given.loc[table.index] if are_same else given
-
-
-def classes_for(table: Any, predicted: Any, blocks: Any = None) -> Classes:
-    rows = for_rows(table, predicted, "predicted")
-    return Classes.of(rows, None if blocks is None else for_rows(table, blocks, "blocks"))

@@ -9,8 +9,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from stormlens.kernels.jit import Array
 from stormlens.runtime.engine import Engine
+from stormlens.seca.classes import Classes
 from stormlens.seca.summary import Leaf, Tree
-from stormlens.seca.table import NOT, Classes, Table, ones_in, strips, unpacked
+from stormlens.seca.table import NOT, Table, ones_in, strips, unpacked
 from stormlens.settings import Study
 
 FOLDS, FEWEST_IN_A_LEAF = 5, 5

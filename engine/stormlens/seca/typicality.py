@@ -12,10 +12,11 @@ from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
 from stormlens.runtime.engine import Engine, start_engine
 from stormlens.runtime.progress import log
+from stormlens.seca.classes import Classes, classes_for
 from stormlens.seca.evidence import exact_evidence
 from stormlens.seca.moments import Cells, Moments
 from stormlens.seca.permutation import Verdicts, permutation_test
-from stormlens.seca.table import Classes, Table, classes_for
+from stormlens.seca.table import Table
 from stormlens.settings import Test, parse
 
 FEWEST_BLOCKS = 8
@@ -38,7 +39,7 @@ def typicality(
     """
     chosen = parse(Test, {"method": method, "seed": seed, **settings})
     table = table.toarray() if sparse.issparse(table) else table
-    concepts, classes = Table.of(table), classes_for(table, predicted, blocks)
+    concepts, classes = Table.of(table).with_named_parts(), classes_for(table, predicted, blocks)
     warn_of_few(classes.block_count)
     with start_engine(chosen, has_kernels=False) as engine:
         return Typicality.of(engine, concepts, classes, chosen).by_concept()
