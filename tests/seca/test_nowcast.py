@@ -99,6 +99,23 @@ def test_names_saliency_and_a_second_run(work, tmp_path, monkeypatch):
     assert asked["point_biserial"].tolist() == pytest.approx([wanted] * 2)
 
 
+def test_a_map_does_not_depend_on_the_frames_that_are_read_with_it(work, tmp_path):
+    given = {"discovery": work / "atlas", "network": NETWORK, "samples": 1, "end": "2024-01-20"}
+    for size in (1, 5):
+        stormlens.seca_saliency(
+            work / "archive.zarr", tmp_path / f"{size}", batch_scenes=size, **given
+        )
+    alone, together = (stormlens.open(tmp_path / name)["saliency"] for name in "15")
+    assert len(alone) > 1 and alone.equals(together)
+
+
+def test_a_box_is_refused_on_a_strided_grid(work, tmp_path):
+    plan = {"variable": "rain_rate", "window": 4, "stride": 4, "value_range": (0, 20)}
+    stormlens.texture_store(work / "archive.zarr", tmp_path / "t", end="2024-01-20", **plan)
+    with pytest.raises(stormlens.UsageError, match="which bbox needs"):
+        stormlens.seca_saliency(tmp_path / "t", tmp_path / "m", network=NETWORK, bbox=(0, 0, 9, 9))
+
+
 def test_the_systems_of_an_application(work, tmp_path):
     atlas, window = work / "atlas", {"network": NETWORK, "end": "2024-01-20"}
     stormlens.concepts_apply(atlas, work / "archive.zarr", tmp_path / "new", **window)

@@ -38,7 +38,7 @@ def quicken_convolutions(module: nn.Module, sha256: str) -> None:
             and layer.weight.dtype == torch.float32
             and min(layer.weight.shape[:2]) >= FEWEST_CHANNELS
         ):
-            layer.forward = _Tiled(layer, (sha256, name)).forward  # type: ignore[method-assign,assignment]
+            layer.forward = _Tiled(layer, (sha256, name)).forward  # type: ignore[method-assign]
 
 
 @dataclass
