@@ -16,7 +16,7 @@ labels = click.option("--labels", metavar="LABELS.csv", help="Your own labels of
 
 @click.group()
 def nowcast() -> None:
-    """The embedded forecast network."""
+    """Train a small forecast network, for concepts to explain."""
 
 
 @nowcast.command()
@@ -33,7 +33,7 @@ def train(**arguments: Any) -> int:
 
 @click.group()
 def concepts() -> None:
-    """What a forecast network has learnt: discover, apply, similar, survey."""
+    """Find and use the rain mechanisms that a network has learnt."""
 
 
 @concepts.command()
@@ -42,16 +42,21 @@ def concepts() -> None:
 @click.option(
     "--weights",
     metavar="FILE",
-    help="Of --network, or from `nowcast train`. Default: train a U-Net now.",
+    help="Those of --network; or a U-Net from `nowcast train`, which is otherwise trained now.",
 )
 @labels
 @flags_of(settings.Discover)
 def discover(**arguments: Any) -> int:
-    """Find the rain mechanisms in a network's layer, and write their atlas.
+    """Write an atlas of the rain mechanisms in a network's layer.
 
     Run it again to resume, or with other settings: only what they change is made anew.
 
     Example: stormlens concepts discover radar.zarr -o atlas
+
+    \b
+    With your own network, described by the flags from --layer to --coarsen:
+      stormlens concepts discover radar.zarr -o atlas
+        --network mylab.py:build --weights mylab.pt --layer encoder.3
     """
     return call(stormlens.concepts_discover, arguments)
 
@@ -64,24 +69,28 @@ def discover(**arguments: Any) -> int:
 def apply(**arguments: Any) -> int:
     """Find the systems in new scenes, and their concepts.
 
-    Example: stormlens concepts apply atlas tonight.zarr -o scored
+    DIR is an output of `concepts discover`.
+
+    Example: stormlens concepts apply atlas radar.zarr -o scored
     """
     return call(stormlens.concepts_apply, arguments)
 
 
 @concepts.command()
 @discovery
-@click.option("-o", "--output", metavar="TABLE.csv", help="Also write the table there.")
+@click.option("-o", "--output", metavar="TABLE", help="Also write it there, as .csv or .parquet.")
 @click.option("--applied", metavar="DIR", help="An output of `concepts apply`, to search too.")
 @flags_of(settings.Similar)
 def similar(**arguments: Any) -> int:
     """List a system, and then its analogues from other events.
 
+    DIR is an output of `concepts discover`. Times are UTC, and rates mm/h.
+
     Example: stormlens concepts similar atlas --time 2016-06-11T16:50
     """
     table = stormlens.concepts_similar(**given(arguments))
     shown = table.assign(name=table["name"].map(printable)).dropna(axis=1, how="all")
-    click.echo(shown.to_string(float_format="{:.3f}".format))
+    click.echo(shown.to_string(index=False, float_format="{:.3f}".format))
     return DONE
 
 
@@ -95,10 +104,15 @@ def similar(**arguments: Any) -> int:
     multiple=True,
     help="Score these files, one for each person; or a folder or glob.",
 )
+@click.option("--archive", metavar="ARCHIVE", help="Where the radar lies, if it has moved.")
 @flags_of(settings.Survey)
 def survey(**arguments: Any) -> int:
-    """Write a blind odd-one-out questionnaire, or score its answers.
+    """Write a blind questionnaire, or score its answers.
+
+    DIR is an output of `concepts discover`. Each question asks for the odd one out of four systems.
 
     Example: stormlens concepts survey atlas -o survey
+
+    Later: stormlens concepts survey atlas -o survey --answers returned/
     """
     return call(stormlens.concepts_survey, arguments, show=bool(arguments["answers"]))

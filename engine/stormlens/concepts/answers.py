@@ -84,10 +84,9 @@ def score_answers(folder: Storage, key: Key, answers: Sources) -> Surveyed:
     by_concept: dict[str, list[bool]] = {}
     for number, given in (item for sheet in sheets for item in sheet.items()):
         question = key.questions[number - 1]
-        by_kind.setdefault(question.kind, []).append(given == question.answer)
-        by_concept.setdefault(f"{question.kind} {question.group}", []).append(
-            given == question.answer
-        )
+        is_right = given == question.answer
+        by_kind.setdefault(question.kind, []).append(is_right)
+        by_concept.setdefault(f"{question.kind} {question.group}", []).append(is_right)
     surveyed = Surveyed(
         folder=folder.root,
         questions=len(key.questions),

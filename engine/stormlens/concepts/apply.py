@@ -78,7 +78,7 @@ def concepts_apply(
         job = Extraction.of(engine, network, sequences, found.segmenting)
         claim(folder, KIND, recorded)
         parts = extract(engine, job, folder, times, sequences)
-        systems = score_parts(engine, scoring, parts)[: len(found.concepts)].tolist()
+        systems = score_parts(engine, scoring, parts).systems.tolist()
         folder.put({names.NAMES: names.names_file(named, len(systems))})
     written = sum(done.scenes for done in parts if done.is_new)
     counts = (

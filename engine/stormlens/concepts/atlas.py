@@ -71,10 +71,14 @@ def atlas_page(
         )
     }
     titles = [f"{c.number} {c.name}".strip() for c in found.concepts]
-    panels = [(ARM_NAMES[n], arms.arrays[f"{n}.map"], arms.arrays[f"{n}.drawn"]) for n in ARM_NAMES]
     label_names, synthetic = [match.label for match in found.labels], found.synthetic
     figures = {
-        "panels": concept_figures.panels(panels, synthetic),
+        "arms": {
+            name: concept_figures.clusters(
+                arms.arrays[f"{name}.map"], arms.arrays[f"{name}.drawn"], synthetic
+            )
+            for name in ARM_NAMES
+        },
         "cosines": concept_figures.cosines(found.cosines, titles, synthetic),
         "curve": concept_figures.learning_curve(found.curve, synthetic),
         "label_cosines": found.label_cosines

@@ -55,23 +55,18 @@ def draw_systems(engine: Engine, archive: Store, table: pd.DataFrame) -> list[Pi
     return engine.all(draw, zip(scenes, table.to_dict("records"), strict=True))
 
 
+def _start(both_edges: int, side: int, grid: int) -> int:
+    """Of a picture around a box, within the grid; or around a grid that is narrower than it."""
+    spare = grid - side
+    return min(max((both_edges - side) // 2, 0), spare) if spare >= 0 else spare // 2
+
+
 def _draw(pixel_km: float, task: tuple[StoredScenes, Mapping[Any, Any]]) -> Picture:
     scene, system = task
     box, cell = box_of(system), int(system["cell_pixels"])
     side = min(max(int(MARGIN * max(box.shape)), FEWEST_CELLS * cell), max(scene.shape))
-    top, left = (
-        int(
-            np.clip(
-                (low + high - side) // 2,
-                min(own - side, 0) // 2,
-                max(own - side, (own - side) // 2),
-            )
-        )
-        for low, high, own in (
-            (box.top, box.bottom, scene.shape[0]),
-            (box.left, box.right, scene.shape[1]),
-        )
-    )
+    top = _start(box.top + box.bottom, side, scene.shape[0])
+    left = _start(box.left + box.right, side, scene.shape[1])
     square = Window(top, top + side, left, left + side)
     seen = square.overlap(Window.whole(scene.shape))
     rain, inside = np.full(square.shape, np.nan, np.float32), np.zeros(square.shape, bool)

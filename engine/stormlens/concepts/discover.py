@@ -21,12 +21,9 @@ from stormlens.concepts.subject import Subject
 from stormlens.concepts.summary import SUMMARY, Discovery, Models, read_summary
 from stormlens.errors import StormlensError
 from stormlens.nowcast.compute import torch_threads
-from stormlens.nowcast.days import split_days
-from stormlens.nowcast.sequences import require_sequences
-from stormlens.nowcast.skill import Skill, measure_skill
-from stormlens.nowcast.tensors import Tensors
+from stormlens.nowcast.skill import Skill
 from stormlens.runtime.engine import start_engine
-from stormlens.runtime.progress import log
+from stormlens.runtime.progress import log, waiting
 from stormlens.runtime.selection import select_stored
 from stormlens.settings import Compute, Discover, parse
 from stormlens.version import __version__
@@ -59,25 +56,14 @@ def concepts_discover(
     names.read_names(place, None)
     with torch_threads(None):
         subject = Subject.of(store, chosen, weights)
-        sequences = require_sequences(store, chosen, subject.view, subject.spec)
-        split = split_days(sequences, chosen.network_seed)
-        targets = require_sequences(store, chosen, subject.view, subject.spec, with_target=True)
-        marks = read_labels(labels, subject.view.plane, subject.spec.frame_step) if labels else None
+        sequences, _, split = subject.material
+        plane, step = sequences.view.plane, subject.spec.frame_step
+        marks = read_labels(labels, plane, step) if labels else None
         with holding(place) as folder, start_engine(chosen, [archive]) as engine:
             claim(folder, KIND)
             stages = Stages(folder)
             network, weights_at = subject.stored(engine, stages, chosen.workers)
-
-            def score() -> Tensors:
-                if subject.lesson and subject.lesson.spec.layer == network.spec.layer:
-                    return Tensors({}, weights_at.load().about["skill"])
-                measured = measure_skill(engine, network, targets, split)
-                log.info("on held-out %ss: %s", split.unit, measured)
-                return Tensors({}, measured.model_dump())
-
-            skill = Skill(
-                **stages.made("skill", score, network.key, targets.digest(), split).load().about
-            )
+            skill = subject.skill(engine, stages, network, weights_at)
             times = select_stored(store, chosen).column("time")
             method = Method(engine, stages, network, times, sequences, split, chosen)
             summary = _publish(method, method.run(), store, weights_at.name, skill, marks)
@@ -94,52 +80,43 @@ def _publish(
     labels: Labels | None,
 ) -> Discovery:
     stages, folder, started = method.stages, method.stages.storage, time.perf_counter()
-    scoring, before = Scoring(results.clusterer, results.probes), _earlier(folder)
+    scoring = Scoring(results.clusterer, results.probes)
     tally = score_parts(method.engine, scoring, results.parts)
-    clusterer, count = scoring.models()[0], len(tally) // 2
+    count = len(tally.systems)
     named = names.names_of(folder, count, scoring.key)
     recorded = method.settings.model_dump(mode="json", exclude=set(Compute.model_fields))
     recorded["network"], source = method.network.spec.factory, reference_to(archive, folder.root)
-    decided = (
-        [stage.name for stage in results[1:]],
-        skill,
-        recorded,
-        source,
-        named,
-        labels and labels.key,
-    )
-    key = key_of(__version__, *decided)
-    if not (before and before.key == key and folder.has(ATLAS)):
+    steps = [stage.name for stage in results[1:]]
+    key = key_of(__version__, steps, skill, recorded, source, named, labels and labels.key)
+    found = _earlier(folder)
+    if not (found and found.key == key and folder.has(ATLAS)):
         models = Models(
             network=weights,
             clusterer=results.clusterer.name,
             probes=results.probes.name,
             sample=results.sample.name,
         )
-        about = {
-            "key": key,
-            "archive": source,
-            "settings": recorded,
-            "models": models,
-            "skill": skill,
-        }
-        before = Discovery(
-            **about,
-            **findings.of_the_run(method, results, archive),
-            **findings.of_the_concepts(method, results, scoring, tally, named),
-            **findings.of_the_labels(method, results, scoring, labels),
-        )
-        page = atlas_page(
-            method.engine, archive, before, method.sample, clusterer, results.arms.load(), labels
-        )
+        with waiting("drawing the atlas"):
+            found = Discovery(
+                key=key,
+                archive=source,
+                settings=recorded,
+                models=models,
+                skill=skill,
+                **findings.of_the_run(method, results, archive),
+                **findings.of_the_concepts(method, results, scoring, tally, named),
+                **findings.of_the_labels(method, results, scoring, labels),
+            )
+            clusterer, arms = scoring.models()[0], results.arms.load()
+            page = atlas_page(method.engine, archive, found, method.sample, clusterer, arms, labels)
         folder.put({ATLAS: page.encode()})
-        folder.put({SUMMARY: before.model_dump_json(indent=1).encode()})
+        folder.put({SUMMARY: found.model_dump_json(indent=1).encode()})
         stages.took("atlas", started)
     names.hand_over(folder, count, scoring.key)
     for part in set(stored_parts(folder)) - {done.part for done in results.parts}:
         part.delete()
     stages.drop_others()
-    return before
+    return found
 
 
 def _earlier(folder: Storage) -> Discovery | None:

@@ -65,11 +65,8 @@ class Extraction:
         if kept is not None and scenes and scenes[1] == key:
             assessed = int(scenes[0]["assessed"].sum())
             return Extracted(part, key, len(times), assessed, len(kept), False)
-        found = [
-            _Found(
-                np.empty(0, np.int64), np.empty((0, 6), np.int64), np.empty((0, len(PROFILE))), []
-            )
-        ]
+        no_boxes, no_measures = np.empty((0, 6), np.int64), np.empty((0, len(PROFILE)))
+        found = [_Found(np.empty(0, np.int64), no_boxes, no_measures, [])]
         covered = sequences.column("covered_pixels") / Window.whole(sequences.sector.shape).size
         with self.network.on(sequences.view.shape) as tiled:
             part.save_vectors("z", self.width, self._vectors(tiled, sequences, covered, found))
@@ -93,10 +90,9 @@ class Extraction:
             stop_if_unwanted()
             if in_box:
                 shares = (rain == rain).mean(axis=(2, 3))
-                covered[np.searchsorted(sequences.times, times)] = shares[:, -1] * shares.all(
-                    axis=1
-                )
-                rain[~shares.all(axis=1)] = np.nan
+                whole = shares.all(axis=1)
+                covered[np.searchsorted(sequences.times, times)] = shares[:, -1] * whole
+                rain[~whole] = np.nan
             starts = range(0, len(rain), tiled.batch)
             passes = [tiled.activations(rain[n : n + tiled.batch]) for n in starts]
             activations = np.concatenate(passes) if passes[1:] else passes[0]

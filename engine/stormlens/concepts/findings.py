@@ -8,22 +8,20 @@ from stormlens.archive.schema import time_text
 from stormlens.archive.store import Store
 from stormlens.concepts.clustering import MEMBER
 from stormlens.concepts.graph import ClusterTest
-from stormlens.concepts.labels import Labels, labelled_systems, match_labels
+from stormlens.concepts.labelled import labelled_systems, match_labels
+from stormlens.concepts.labels import Labels
 from stormlens.concepts.method import Method, Results
 from stormlens.concepts.probes import Ridge
 from stormlens.concepts.profiles import profile_of
-from stormlens.concepts.scoring import Scoring
+from stormlens.concepts.scoring import Scoring, Tally
 from stormlens.concepts.summary import Concept
-from stormlens.kernels.jit import Array
 from stormlens.nowcast.network import TILE, response
 from stormlens.settings import Segmenting, part_of
 
 
 def of_the_run(method: Method, results: Results, archive: Store) -> dict[str, Any]:
-    arms, first = (
-        results.arms.load().about,
-        [ClusterTest(**t) for t in results.initial.load().about],
-    )
+    arms = results.arms.load().about
+    first = [ClusterTest(**test) for test in results.initial.load().about]
     later = results.clusterer.load().about
     dropped = [*(test for test in first if not test.passes), *later["dropped"]]
     shape = min(method.sequences.view.shape[0], TILE), min(method.sequences.view.shape[1], TILE)
@@ -54,9 +52,9 @@ def of_the_run(method: Method, results: Results, archive: Store) -> dict[str, An
 
 
 def of_the_concepts(
-    method: Method, results: Results, scoring: Scoring, tally: Array, named: dict[int, str]
+    method: Method, results: Results, scoring: Scoring, tally: Tally, named: dict[int, str]
 ) -> dict[str, Any]:
-    (clusterer, probes), (systems, members) = scoring.models(), tally[:-1].reshape(2, -1).tolist()
+    clusterer, probes = scoring.models()
     strongest = clusterer.score(method.sample.z)[1].argmax(axis=1)
     stored = (
         results.clusterer.load().about["tests"],
@@ -67,8 +65,8 @@ def of_the_concepts(
         Concept(
             number=n + 1,
             name=named.get(n + 1, ""),
-            systems=systems[n],
-            members=members[n],
+            systems=tally.systems[n],
+            members=tally.members[n],
             test=test,
             probe=probe,
             influence=influence,
@@ -77,7 +75,8 @@ def of_the_concepts(
         for n, (test, probe, influence) in enumerate(zip(*stored, strict=True))
     ]
     cosines = (probes.vectors @ probes.vectors.T).tolist()
-    return {"concepts": concepts, "cosines": cosines, "overlapping": tally[-1] / sum(systems)}
+    overlapping = tally.overlaps / tally.systems.sum()
+    return {"concepts": concepts, "cosines": cosines, "overlapping": overlapping}
 
 
 def of_the_labels(

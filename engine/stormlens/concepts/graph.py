@@ -36,15 +36,8 @@ def neighbours(
     among, found = torch.from_numpy(points), []
     halves = among.square().sum(1) / 2
     if days:
-        count = min(
-            count,
-            len(points)
-            - int(
-                np.unique(days[1], return_counts=True)[1][
-                    np.isin(np.unique(days[1]), days[0])
-                ].max()
-            ),
-        )
+        known, sizes = np.unique(days[1], return_counts=True)
+        count = min(count, len(points) - int(sizes[np.isin(known, days[0])].max()))
     for start in range(0, len(queries), 256):
         closeness = torch.from_numpy(queries[start : start + 256]) @ among.T - halves
         if days:

@@ -1,8 +1,7 @@
-"""A user's own labels of rain systems, and how they match the concepts."""
+"""A user's own labels of rain systems, as read from their table."""
 
+import re
 from dataclasses import dataclass
-from datetime import timedelta
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,23 +9,19 @@ from pydantic import TypeAdapter, ValidationError
 
 from stormlens.archive.plane import Plane
 from stormlens.archive.storage import PathLike
-from stormlens.concepts.parts import SEGMENTS, Part, times_of
-from stormlens.concepts.sample import fetch
+from stormlens.concepts.parts import times_of
 from stormlens.concepts.stages import key_of
-from stormlens.concepts.summary import LabelMatch
 from stormlens.concepts.systems import EDGES, outline_of
 from stormlens.errors import UsageError
 from stormlens.kernels.jit import Array
-from stormlens.nowcast.sequences import evenly
 from stormlens.nowcast.spec import MINUTE_MS
 from stormlens.readers.user_tables import Row, read_rows
-from stormlens.runtime.engine import Engine
-from stormlens.runtime.progress import log
 from stormlens.settings import Time
 
 MOST_LABELS, MOST_ROWS, LONGEST_LABEL = 64, 200_000, 200
-MOST_BYTES = 1 << 25  # of the labelled systems' vectors
-DATE_LENGTH = 10
+DAY_MS = 1440 * MINUTE_MS
+MIDNIGHT = re.compile(r"\d:\d|[T ]00", re.IGNORECASE)  # as a time of day, not as a bare date
+PLACE_WORDS = {"lat", "latitude", "lon", "lng", "longitude", "x", "y", "col"}
 _TIME = TypeAdapter(Time)
 
 
@@ -66,6 +61,10 @@ def read_labels(file: PathLike, plane: Plane, step_minutes: float) -> Labels:
     if not 0 < len(rows) <= MOST_ROWS:
         raise UsageError(f"{file} has {len(rows):,} rows of labels. Give 1 to {MOST_ROWS:,}.")
     marks, degrees = np.full((len(rows), 5), np.nan), np.full((len(rows), 2), np.nan)
+    sides = np.subtract(plane.shape, plane.corner)
+    # Were such a column passed over, the row would label every system of its time.
+    headings = {heading for row in rows for heading in row.cells}
+    misnamed = sorted(h for h in headings if PLACE_WORDS.intersection(re.findall("[a-z]+", h)))
     for row, mark, place in zip(rows, marks, degrees, strict=True):
         if not 0 < len(label := " ".join(row["label"].split())) <= LONGEST_LABEL:
             raise row.error(f"a label needs 1 to {LONGEST_LABEL} characters.")
@@ -79,9 +78,11 @@ def read_labels(file: PathLike, plane: Plane, step_minutes: float) -> Labels:
             place[:] = row.number("latitude"), row.number("longitude")
         elif row["row"] or row["column"]:
             mark[3:] = row.number("row"), row.number("column")
-        elif other := next((name for name in ("lat", "lon", "x", "y", "col") if row[name]), ""):
+            if not all(0 <= n < side for n, side in zip(mark[3:].round(), sides, strict=True)):
+                raise row.error("its row and column lie outside the radar grid.")
+        elif other := next((heading for heading in misnamed if row[heading]), ""):
             raise row.error(
-                f"give a place as latitude and longitude, or row and column, not {other}."
+                f"head a place as latitude and longitude, or row and column, not as {other[:40]}."
             )
     if (located := ~np.isnan(degrees[:, 0])).any():
         marks[located, 3:] = plane.pixels_at(*degrees[located].T).T
@@ -105,54 +106,8 @@ def _period(row: Row, step_minutes: float) -> tuple[float, float]:
 
     if not row["start"] and not row["end"]:
         time, half = milliseconds("time"), step_minutes * MINUTE_MS / 2
-        day = timedelta(days=1).total_seconds() * 1000
-        return (time, time + day) if len(row["time"]) <= DATE_LENGTH else (time - half, time + half)
+        is_frame = time % DAY_MS or MIDNIGHT.search(row["time"])
+        return (time - half, time + half) if is_frame else (time, time + DAY_MS)
     if (start := milliseconds("start")) >= (end := milliseconds("end")):
         raise row.error("start must come before end, which is exclusive.")
     return start, end
-
-
-def labelled_systems(
-    engine: Engine, labels: Labels, parts: list[Part], width: int
-) -> tuple[pd.DataFrame, Array, Array]:
-    """Rows, z and labels of the systems that have any; of each label, a bounded number."""
-    found = engine.all(partial(_marked, labels), parts)
-    counts = [count for count, _, _ in found]
-    places = np.concatenate(
-        [rows + start for (_, rows, _), start in zip(found, np.cumsum([0, *counts]), strict=False)]
-    )
-    marked = np.vstack([own for *_, own in found])
-    if not len(marked):
-        raise UsageError(
-            f"No label in {labels.path} meets a rain system. Check that its times are UTC and in "
-            "the archive, and that its places lie in the rain."
-        )
-    if unmet := [name for name, own in zip(labels.names, marked.T, strict=True) if not own.any()]:
-        log.warning("No rain system has the label %s.", ", ".join(unmet))
-    each = max(MOST_BYTES // (4 * width * len(labels.names)), 50)
-    chosen = np.unique(
-        np.concatenate([own.nonzero()[0][evenly(own.sum(), each)] for own in marked.T])
-    )
-    return *fetch(engine, parts, counts, places[chosen], width), marked[chosen]
-
-
-def _marked(labels: Labels, part: Part) -> tuple[int, Array, Array]:
-    marked = labels.of(part.table(SEGMENTS))
-    return len(marked), np.flatnonzero(marked.any(axis=1)), marked[marked.any(axis=1)]
-
-
-def match_labels(names: list[str], marked: Array, members: Array) -> list[LabelMatch]:
-    """Over the labelled systems."""
-    both = marked.T.astype(float) @ members
-    f1 = 2 * both / np.maximum(marked.sum(axis=0)[:, None] + members.sum(axis=0), 1)
-    return [
-        LabelMatch(
-            label=name,
-            systems=count,
-            concept=scores.argmax() + 1,
-            f1=scores.max(),
-            shares=shared / count,
-        )
-        for name, count, scores, shared in zip(names, marked.sum(axis=0), f1, both, strict=True)
-        if count
-    ]

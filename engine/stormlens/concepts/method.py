@@ -118,7 +118,8 @@ class Method:
 
         def cluster() -> Tensors:
             pre = encoder_of(autoencoder.load()).pre(self.sample.z)
-            labels, tests = initial_clusters(self.engine, pre, self.sample, chosen)
+            with waiting("finding the initial clusters"):
+                labels, tests = initial_clusters(self.engine, pre, self.sample, chosen)
             require_clusters(tests, self.split.unit)
             return Tensors({"labels": labels}, [test.model_dump() for test in tests])
 
@@ -149,7 +150,7 @@ class Method:
             return jobs[control]
 
         def train(missing: list[Stage]) -> None:
-            with waiting("clustering"):
+            with waiting("deep clustering" if real in missing else "clustering the control anew"):
                 self.engine.all(train_clusterer, [jobs[stage] for stage in missing])
 
         if not real.find():
@@ -179,7 +180,7 @@ class Method:
             members = self._members(clusterer)
             rows = self.sample.rows(TRAINING)
             given = self.sample.z[rows], members[rows], taken["gradients"], members[taken["rows"]]
-            with threadpool_limits(1):
+            with threadpool_limits(1), waiting("testing the concepts' influence"):
                 found = judge_influence(*given, self.settings.directions, self.settings.seed)
             return Tensors({}, [[one.model_dump() for one in row] for row in found])
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,13 @@ from stormlens.kernels.jit import Array
 from stormlens.nowcast.compute import torch_threads
 from stormlens.runtime.engine import Engine
 from stormlens.runtime.progress import progress
+
+
+class Tally(NamedTuple):
+    systems: Array
+    """Of each concept: those whose strongest it is."""
+    members: Array
+    overlaps: int
 
 
 @dataclass(frozen=True)
@@ -39,8 +46,7 @@ class Scoring:
     def models(self) -> tuple[Clusterer, Probes]:
         return _models(self)
 
-    def __call__(self, done: Extracted) -> Array:
-        """For each concept its systems, then for each its members, and last the overlaps."""
+    def __call__(self, done: Extracted) -> Tally:
         (clusterer, probes), part, key = self.models(), done.part, f"{self.key} {done.key}"
         count, width = clusterer.prototypes.shape
         if (kept := part.kept("soft", width, key)) is not None:
@@ -74,13 +80,13 @@ def _models(scoring: Scoring) -> tuple[Clusterer, Probes]:
     return clusterer_of(scoring.clusterer.load()), Probes(**scoring.probes.load().arrays)
 
 
-def _tally(memberships: Array) -> Array:
+def _tally(memberships: Array) -> Tally:
     members, count = memberships >= MEMBER, memberships.shape[1]
     strongest = np.bincount(memberships.argmax(axis=1), minlength=count)
-    return np.hstack([strongest, members.sum(axis=0), (members.sum(axis=1) > 1).sum()])
+    return Tally(strongest, members.sum(axis=0), (members.sum(axis=1) > 1).sum())
 
 
-def score_parts(engine: Engine, job: Scoring, parts: list[Extracted]) -> Array:
+def score_parts(engine: Engine, job: Scoring, parts: list[Extracted]) -> Tally:
     with (
         progress("scoring systems", sum(done.systems for done in parts), "systems") as advance,
         engine.map(job, parts) as results,
@@ -89,4 +95,4 @@ def score_parts(engine: Engine, job: Scoring, parts: list[Extracted]) -> Array:
         for done, tally in zip(parts, results, strict=True):
             tallies.append(tally)
             advance(done.systems)
-    return np.asarray(np.sum(tallies, axis=0))
+    return Tally(*(np.sum(counts, axis=0) for counts in zip(*tallies, strict=True)))

@@ -10,6 +10,7 @@ from stormlens.archive.disk import replace_files
 from stormlens.archive.folders import folder_at
 from stormlens.archive.schema import time_text
 from stormlens.archive.storage import PathLike, Storage, local_path
+from stormlens.archive.tables import table_bytes
 from stormlens.concepts.cases import of_different_events
 from stormlens.concepts.names import names_of
 from stormlens.concepts.parts import CONCEPTS, Part, stored_parts, times_of
@@ -19,11 +20,12 @@ from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.spec import MINUTE_MS
 from stormlens.readers.noaa_folders import HOUR_MS
-from stormlens.readers.user_tables import csv_bytes
+from stormlens.readers.user_tables import frame_csv_bytes
 from stormlens.runtime.engine import start_engine
 from stormlens.settings import Compute, Similar, parse
 
 KM_A_DEGREE, FARTHEST_KM = 111.2, 300
+NEAR_MS = 48 * HOUR_MS  # from the start of a part that may hold a time
 COLUMNS = [
     "time",
     "segment",
@@ -94,20 +96,22 @@ def _find_case(
     parts: list[Part], key: str, settings: Similar, found: Discovery, width: int
 ) -> tuple[pd.DataFrame, Array]:
     time = round(settings.time.timestamp() * 1000)
-    for part in (
-        p for p in parts if abs(np.datetime64(p.name, "ms").astype(int) - time) < 48 * HOUR_MS
-    ):
+    starts = np.array([part.name for part in parts], "datetime64[ms]").view(np.int64)
+    near = [part for part, gap in zip(parts, abs(starts - time), strict=True) if gap < NEAR_MS]
+    others = [np.empty(0, np.int64)]
+    for part in near:
         table = _table(part, key)
-        gaps = abs(times_of(table) - time)
-        own = table[
-            (gaps == gaps.min(initial=1 << 62)) & (gaps < found.network.frame_step * MINUTE_MS / 2)
-        ]
-        if len(own):
-            row = _choose(own, settings)
+        others.append(times_of(table))
+        gaps = abs(others[-1] - time)
+        if len(gaps) and gaps.min() < found.network.frame_step * MINUTE_MS / 2:
+            row = _choose(table[gaps == gaps.min()], settings)
             return table.loc[[row]], part.vectors(settings.space, width, np.array([row]))[0]
+    hint = f"The discovery runs from {found.first} to {found.last}"
+    if len(times := np.concatenate(others)):
+        hint = f"The nearest is at {time_text(times[abs(times - time).argmin()])}"
     raise UsageError(
-        f"There is no rain system at {time_text(time)}: it was dry, or was not assessed. Times are "
-        "UTC; for a scene that `concepts apply` scored, give its folder as applied."
+        f"There is no rain system at {time_text(time)}: it was dry, or was not assessed. {hint}. "
+        "For a scene that `concepts apply` scored, give its folder as applied."
     )
 
 
@@ -146,6 +150,10 @@ def _nearest(
 
 
 def _save(table: pd.DataFrame, output: PathLike) -> None:
-    plain = table.assign(time=[time_text(time) for time in times_of(table)]).round(4).astype(object)
-    rows = plain.where(plain.notna(), "").itertuples(index=False)
-    replace_files({local_path(output): csv_bytes(list(table.columns), rows)})
+    if (path := local_path(output)).suffix.lower() == ".parquet":
+        content = table_bytes(table)
+    else:
+        reals = table.select_dtypes("floating").astype(float).round(4)
+        times = [time_text(time) for time in times_of(table)]
+        content = frame_csv_bytes(table.assign(time=times, **dict(reals)))
+    replace_files({path: content})

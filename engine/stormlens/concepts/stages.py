@@ -1,7 +1,5 @@
 """The stored steps of a discovery. A step's file is named by all that decides it."""
 
-import hashlib
-import json
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -10,15 +8,13 @@ from typing import Any
 from stormlens.archive.storage import Storage
 from stormlens.errors import DamagedStoreError
 from stormlens.nowcast.tensors import LARGEST_FILE_BYTES, Tensors, from_bytes
+from stormlens.report.memory import digest
 
 FOLDER = "steps"
 
 
 def key_of(*decided_by: Any) -> str:
-    text = json.dumps(
-        decided_by, sort_keys=True, default=lambda model: model.model_dump(mode="json")
-    )
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return digest(*decided_by)[:16]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,8 +15,10 @@ from stormlens.concepts.summary import Discovery
 from stormlens.errors import UsageError
 from stormlens.nowcast import loading
 from stormlens.nowcast.compute import weights_of
+from stormlens.nowcast.days import Material, material_of
 from stormlens.nowcast.network import Network, response
 from stormlens.nowcast.sequences import View, timing_of, view_of
+from stormlens.nowcast.skill import Skill, measure_skill
 from stormlens.nowcast.spec import Spec
 from stormlens.nowcast.tensors import Tensors
 from stormlens.nowcast.train import Lesson, plan_lesson, train_unet
@@ -34,35 +37,40 @@ class Subject:
     """Checked as far as can be before anything is written."""
 
     spec: Spec
-    view: View
-    weights: Tensors | None
-    lesson: Lesson | None
+    material: Material
+    weights: Tensors | Lesson
+    """Or what they are yet to be learnt from."""
     folder: str = ""
 
     @classmethod
     def of(cls, archive: Store, settings: Discover, weights: PathLike | None) -> Self:
         if settings.network:
-            return cls._users(archive, settings, settings.network, weights)
-        for name in sorted(
-            settings.model_fields_set & Interface.model_fields.keys() - OF_ANY_NETWORK
-        ):
-            raise UsageError(
-                f"{name} describes a network of your own. Give network, or leave it out."
-            )
-        if weights:
-            spec, trained = loading.read_unet(weights)
-            for name in settings.model_fields_set.intersection(TRAINED_WITH):
-                if getattr(settings, name) not in (None, getattr(spec, name)):
-                    raise UsageError(f"{weights} was trained with {name} {getattr(spec, name)}.")
-            view, lesson = view_for(archive, settings, spec, settings.coarsen), None
+            subject = cls._users(archive, settings, settings.network, weights)
         else:
-            lesson, trained = plan_lesson(archive, settings, settings.network_seed), None
-            spec, view = lesson.spec, lesson.sequences.view
-        subject = cls(
-            spec.model_copy(update={"layer": settings.layer or spec.layer}), view, trained, lesson
-        )
-        subject._try(trained or Tensors(weights_of(loading.build(spec, "")), {}))
+            subject = cls._unet(archive, settings, weights)
+        subject._try()
         return subject
+
+    @classmethod
+    def _unet(cls, archive: Store, settings: Discover, file: PathLike | None) -> Self:
+        given = settings.model_fields_set
+        if foreign := given & (Interface.model_fields.keys() - OF_ANY_NETWORK):
+            raise UsageError(
+                f"{min(foreign)} describes a network of your own. Give network, or leave it out."
+            )
+        weights: Tensors | Lesson
+        if file:
+            spec, weights = loading.read_unet(file)
+            for name in sorted(given.intersection(TRAINED_WITH)):
+                if getattr(settings, name) not in (None, trained := getattr(spec, name)):
+                    raise UsageError(f"{file} was trained with {name} {trained}. Leave {name} out.")
+            view = view_for(archive, settings, spec, settings.coarsen)
+            material = material_of(archive, settings, view, spec, settings.network_seed)
+        else:
+            weights = plan_lesson(archive, settings, settings.network_seed)
+            spec, material = weights.spec, weights.material
+        spec = spec.model_copy(update={"layer": settings.layer or spec.layer})
+        return cls(spec, material, weights)
 
     @classmethod
     def _users(
@@ -79,29 +87,42 @@ class Subject:
             pixel_km=round(view.pixel_km, 4),
         )
         weights = Tensors(weights_of(loading.build_users(factory, folder, file)), {})
-        subject = cls(spec, view, weights, None, folder)
-        subject._try(weights)
-        return subject
+        material = material_of(archive, settings, view, spec, settings.network_seed)
+        return cls(spec, material, weights, folder)
 
-    def _try(self, weights: Tensors) -> None:
-        with Network(self.spec, uuid.uuid4().hex, lambda: weights, self.folder).on(
-            self.view.shape
-        ) as tiled:
+    def _try(self) -> None:
+        def load() -> Tensors:
+            if isinstance(self.weights, Lesson):
+                return Tensors(weights_of(loading.build(self.spec, "")), {})
+            return self.weights
+
+        network = Network(self.spec, uuid.uuid4().hex, load, self.folder)
+        with network.on(self.material.inputs.view.shape) as tiled:
             rain = torch.ones(1, self.spec.frames, *tiled.runner.shape)
             tiled.runner.gradients(rain, rain[:, :1])
 
     def stored(self, engine: Engine, stages: Stages, threads: int | None) -> tuple[Network, Stage]:
-        if lesson := self.lesson:
-            stage = stages.made(
-                "network", lambda: train_unet(engine, lesson, threads), lesson.recipe()
-            )
+        weights = self.weights
+        if isinstance(weights, Lesson):
+            train = partial(train_unet, engine, weights, threads)
+            stage = stages.made("network", train, weights.recipe())
         else:
-            weights = self.weights or Tensors({}, {})
             stage = stages.made("network", lambda: weights, weights.sha256())
         stored, spec = stage.load(), self.spec
         if not spec.factory:
             spec = Spec(**stored.about["spec"] | {"layer": spec.layer})
         return network_at(stage, stored, spec, self.folder, engine.device), stage
+
+    def skill(self, engine: Engine, stages: Stages, network: Network, weights: Stage) -> Skill:
+        _, sequences, split = self.material
+
+        def measure() -> Tensors:
+            if isinstance(self.weights, Lesson) and self.weights.spec.layer == network.spec.layer:
+                return Tensors({}, weights.load().about["skill"])  # its training has measured it
+            return Tensors({}, measure_skill(engine, network, sequences, split).model_dump())
+
+        stage = stages.made("skill", measure, network.key, sequences.digest(), split)
+        return Skill(**stage.load().about)
 
 
 def network_at(stage: Stage, stored: Tensors, spec: Spec, folder: str, device: Device) -> Network:
@@ -115,8 +136,12 @@ def discovered_network(
 ) -> Network:
     factory, folder = loading.locate(given) if given else (None, "")
     if factory != found.network.factory:
-        needed = f"network as {found.network.factory}" if found.network.factory else "no network"
-        raise UsageError(f"{source.root} was made with {needed}. Give the same here.")
+        if not (needed := found.network.factory):
+            raise UsageError(f"{source.root} was made with stormlens's U-Net. Leave network out.")
+        raise UsageError(
+            f"{source.root} was made with network as {needed}. Give the same here, or its file "
+            f"as FILE.py:{needed.partition(':')[2]}."
+        )
     stage = Stage(source, found.models.network)
     network = network_at(stage, stage.load(), found.network, folder, device)
     if network.key != found.network_key:

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import JsonValue, ValidationError
 
 from stormlens.archive.storage import PathLike, Storage
-from stormlens.archive.store import Store, followed, open_store
+from stormlens.archive.store import Store, followed, is_store, open_store
 from stormlens.concepts.arms import Arm
 from stormlens.concepts.graph import ClusterTest
 from stormlens.concepts.influence import Influence
@@ -18,7 +18,6 @@ from stormlens.settings import Frozen, Segmenting
 from stormlens.version import __version__
 
 SUMMARY = "summary.json"
-FORMAT = 1
 
 
 class Concept(Frozen):
@@ -59,7 +58,7 @@ class Models(Frozen):
 
 
 class Discovery(Frozen):
-    format: int = FORMAT
+    format: Literal[1] = 1
     kind: Literal["concepts"] = "concepts"
     version: str = __version__
     key: str
@@ -102,6 +101,14 @@ class Discovery(Frozen):
     labels: list[LabelMatch]
     label_cosines: list[list[float]]
 
+    def open_archive(self, folder: Storage, given: PathLike | None) -> Store:
+        """By default the one that it was made from, as seen from its `folder`."""
+        if not given and not is_store(given := followed(self.archive, folder.root)):
+            raise UsageError(
+                f"{folder.root} was made from {given}, which is no longer there. Give archive."
+            )
+        return open_store(given, "radar")
+
 
 def read_summary(folder: Storage) -> Discovery:
     if not folder.has(SUMMARY):
@@ -122,5 +129,4 @@ def read_summary(folder: Storage) -> Discovery:
 
 
 def archive_of(folder: Storage, given: PathLike | None) -> Store:
-    """By default the one that the discovery was made from."""
-    return open_store(given or followed(read_summary(folder).archive, folder.root), "radar")
+    return read_summary(folder).open_archive(folder, given)

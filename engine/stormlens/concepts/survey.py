@@ -21,11 +21,12 @@ from stormlens.concepts.answers import (
 )
 from stormlens.concepts.cases import draw_systems, of_different_events
 from stormlens.concepts.clustering import MEMBER, clusterer_of
-from stormlens.concepts.labels import labelled_systems, read_labels
+from stormlens.concepts.labelled import labelled_systems
+from stormlens.concepts.labels import read_labels
 from stormlens.concepts.parts import stored_parts, times_of
 from stormlens.concepts.sample import Sample
 from stormlens.concepts.stages import Stage, key_of
-from stormlens.concepts.summary import Discovery, archive_of, read_summary
+from stormlens.concepts.summary import Discovery, read_summary
 from stormlens.errors import StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.nowcast.spec import MINUTE_MS
@@ -46,6 +47,7 @@ def concepts_survey(
     output: PathLike,
     labels: PathLike | None = None,
     answers: Sources | None = None,
+    archive: PathLike | None = None,
     **settings: Any,
 ) -> Surveyed:
     """Write a questionnaire, or score the `answers` to it. Settings: `settings.Survey`."""
@@ -56,9 +58,9 @@ def concepts_survey(
         with holding(place) as folder:
             return score_answers(folder, key, answers)
     found = read_summary(source)
-    archive = archive_of(source, None)
+    store = found.open_archive(source, archive)
     with start_engine(Compute()) as engine:
-        asked = _ask(engine, source, found, archive, labels, chosen)
+        asked = _ask(engine, source, found, store, labels, chosen)
         questions = [question for question, _ in asked]
         key = Key(survey=f"survey-{key_of(found.models, questions)[:8]}", questions=questions)
         if place.has(KEY) and read_key(place) != key:
@@ -66,7 +68,7 @@ def concepts_survey(
                 f"{place.root} holds another survey, whose answers need its key. Choose another "
                 "output."
             )
-        pictures = draw_systems(engine, archive, pd.concat([systems for _, systems in asked]))
+        pictures = draw_systems(engine, store, pd.concat([systems for _, systems in asked]))
     rows = [pictures[n : n + len(CHOICES)] for n in range(0, len(pictures), len(CHOICES))]
     page = render(
         "survey.html",

@@ -1,13 +1,16 @@
 """Which days are for training, for validation, and held out. Frames minutes apart are alike."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from stormlens.archive.describe import counted
+from stormlens.archive.store import Store
 from stormlens.errors import StormlensError
 from stormlens.kernels.jit import Array
-from stormlens.nowcast.sequences import Sequences
-from stormlens.nowcast.spec import MINUTE_MS
-from stormlens.settings import Frozen
+from stormlens.nowcast.sequences import Sequences, View, require_sequences
+from stormlens.nowcast.spec import MINUTE_MS, Timing
+from stormlens.settings import Frozen, Select
 
 TRAINING, VALIDATION, TEST = range(3)
 DEAL = (TEST, VALIDATION, TRAINING, TRAINING, TRAINING)
@@ -36,11 +39,26 @@ class Split(Frozen):
         return VALIDATION * np.isin(starts, self.validation) + TEST * np.isin(starts, self.test)
 
 
+class Material(NamedTuple):
+    """What an archive offers a network."""
+
+    inputs: Sequences
+    with_targets: Sequences
+    split: Split
+
+
+def material_of(store: Store, settings: Select, view: View, timing: Timing, seed: int) -> Material:
+    inputs = require_sequences(store, settings, view, timing)
+    split = _split_days(inputs, seed)
+    with_targets = require_sequences(store, settings, view, timing, with_target=True)
+    return Material(inputs, with_targets, split)
+
+
 def _starts(times_ms: Array, minutes: int) -> Array:
     return np.asarray(times_ms - (times_ms - NOON_MS) % (minutes * MINUTE_MS))
 
 
-def split_days(sequences: Sequences, seed: int) -> Split:
+def _split_days(sequences: Sequences, seed: int) -> Split:
     """Of each five periods that are about as wet, one is held out and one validates."""
     place, pixels = sequences.sector.storage.root, sequences.column("wet_pixels")
     if not (wet := pixels >= FEWEST_WET_PIXELS).any():

@@ -70,9 +70,8 @@ def fit_unet(job: Fit) -> tuple[dict[str, Array], list[float]]:
                 tally += np.bincount(places, minlength=tally.size).reshape(tally.shape)
     false_alarms, hits = counts[..., :0:-1].cumsum(axis=-1)[..., ::-1].swapaxes(0, 1)
     csi = hits / np.maximum(counts[:, 1].sum(axis=1, keepdims=True) + false_alarms, 1)
-    return compute.weights_of(unet), np.where(
-        csi.any(axis=1), CUTS[csi.argmax(axis=1)], 0.5
-    ).tolist()
+    cuts = np.where(csi.any(axis=1), CUTS[csi.argmax(axis=1)], 0.5)
+    return compute.weights_of(unet), cuts.tolist()
 
 
 def _crops(sequences: Sequences, most: int, random: np.random.Generator) -> Array:

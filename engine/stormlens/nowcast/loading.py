@@ -34,6 +34,8 @@ def locate(network: str) -> tuple[str, str]:
     if place.endswith(".py"):
         if not (path := local_path(place)).is_file():
             raise UsageError(f"{path} does not exist.")
+        if "." in path.stem:
+            raise UsageError(f"Python cannot import {path}. Rename it, with no dot before .py.")
         return f"{path.stem}:{function}", str(path.parent)
     return network, str(Path.cwd())
 

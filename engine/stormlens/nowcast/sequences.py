@@ -46,7 +46,7 @@ class View:
 
     @property
     def key(self) -> str:
-        return digest(self.plane.model_dump(mode="json"), self.window, self.factor)[:16]
+        return digest(self.plane, self.window, self.factor)[:16]
 
     def in_archive(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         middle = (self.factor - 1) / 2

@@ -11,7 +11,7 @@ from stormlens.nowcast.days import TEST, Split
 from stormlens.nowcast.network import Network
 from stormlens.nowcast.sequences import Sequences
 from stormlens.runtime.engine import Engine
-from stormlens.runtime.progress import progress
+from stormlens.runtime.progress import log, progress
 from stormlens.settings import Frozen
 from stormlens.verify.scores import COUNTS, skill_scores
 
@@ -76,12 +76,11 @@ def measure_skill(engine: Engine, network: Network, sequences: Sequences, split:
         for name, row in zip(FORECASTERS, rows, strict=True):
             named = dict(zip(COUNTS, row, strict=True))
             csi = skill_scores(named)["csi"]
-            scores.append(
-                Score(
-                    threshold=threshold, forecaster=name, csi=csi if csi == csi else None, **named
-                )
-            )
-    return Skill(forecasts=len(sample), held_out=bool(unseen.any()), scores=scores)
+            known = csi if csi == csi else None
+            scores.append(Score(threshold=threshold, forecaster=name, csi=known, **named))
+    skill = Skill(forecasts=len(sample), held_out=bool(unseen.any()), scores=scores)
+    log.info("on %s %ss: %s", "held-out" if skill.held_out else "training", split.unit, skill)
+    return skill
 
 
 def _count(network: Network, sequences: Sequences) -> Array:

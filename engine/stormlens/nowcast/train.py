@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from stormlens.archive.describe import counted
 from stormlens.archive.disk import replace_files
 from stormlens.archive.storage import PathLike, local_path
 from stormlens.archive.store import Store, open_store
 from stormlens.errors import StormlensError
 from stormlens.nowcast import unet
 from stormlens.nowcast.compute import torch_threads
-from stormlens.nowcast.days import DAY_MINUTES, TEST, TRAINING, VALIDATION, Split, split_days
+from stormlens.nowcast.days import DAY_MINUTES, TEST, TRAINING, VALIDATION, Material, material_of
 from stormlens.nowcast.fit import Fit, fit_unet
 from stormlens.nowcast.loading import read_unet
 from stormlens.nowcast.network import Network
-from stormlens.nowcast.sequences import Sequences, require_sequences, timing_of, view_of
+from stormlens.nowcast.sequences import timing_of, view_of
 from stormlens.nowcast.skill import Skill, measure_skill
 from stormlens.nowcast.spec import MINUTE_MS, Spec
 from stormlens.nowcast.tensors import Tensors
@@ -42,15 +43,14 @@ class Lesson:
     """All that decides the U-Net."""
 
     spec: Spec
-    sequences: Sequences
-    split: Split
+    material: Material
     steps: int
     seed: int
 
     def recipe(self) -> dict[str, Any]:
         return {
             "spec": self.spec.model_dump(mode="json"),
-            "frames_sha256": self.sequences.digest(),
+            "frames_sha256": self.material.with_targets.digest(),
             "training_steps": self.steps,
             "seed": self.seed,
         }
@@ -74,7 +74,6 @@ def nowcast_train(archive: PathLike, output: PathLike, **settings: Any) -> Nowca
 
 def plan_lesson(store: Store, settings: TrainNowcast, seed: int) -> Lesson:
     view, timing = view_of(store, settings, settings.coarsen, PIXEL_KM), timing_of(store, settings)
-    split = split_days(require_sequences(store, settings, view, timing), seed)
     spec = Spec(
         **dict(timing),
         thresholds=settings.thresholds,
@@ -86,31 +85,26 @@ def plan_lesson(store: Store, settings: TrainNowcast, seed: int) -> Lesson:
         multiple=unet.STRIDE,
         halo=unet.REACH,
     )
-    sequences = require_sequences(store, settings, view, timing, with_target=True)
-    return Lesson(spec, sequences, split, settings.training_steps, seed)
+    material = material_of(store, settings, view, timing, seed)
+    return Lesson(spec, material, settings.training_steps, seed)
 
 
 def train_unet(engine: Engine, lesson: Lesson, threads: int | None) -> Tensors:
-    sequences, split = lesson.sequences, lesson.split
+    _, sequences, split = lesson.material
     roles = split.roles(sequences.times)
     if split.minutes == DAY_MINUTES:  # shorter periods would have little left
         touching = (split.roles(sequences.rows["time"])[sequences.members] == TEST).any(axis=1)
         roles[touching] = TEST
-    sides = (sequences.take(roles == role) for role in (TRAINING, VALIDATION))
-    job = Fit(lesson.spec, *sides, lesson.steps, lesson.seed, threads, engine.device)  # type: ignore[call-arg, arg-type]
-    with waiting("training the U-Net"):
+    training, validation = (sequences.take(roles == role) for role in (TRAINING, VALIDATION))
+    job = Fit(lesson.spec, training, validation, lesson.steps, lesson.seed, threads, engine.device)
+    with waiting(f"training the U-Net for {counted(lesson.steps, 'step')}"):
         weights, cuts = engine.one(fit_unet, job)
     starts = np.unique(split.starts(sequences.times[roles != TEST])).tolist()
     seen = [(start, start + split.minutes * MINUTE_MS) for start in starts]
     spec = lesson.spec.model_copy(update={"cuts": tuple(cuts), "seen": tuple(seen)})
     bare = Tensors(weights, spec.model_dump(mode="json"))
-    skill = measure_skill(
-        engine,
-        Network(spec, bare.sha256(), partial(Tensors, *bare), "", engine.device),
-        sequences,
-        split,
-    )
-    log.info("on held-out %ss: %s", split.unit, skill)
+    network = Network(spec, bare.sha256(), partial(Tensors, *bare), "", engine.device)
+    skill = measure_skill(engine, network, sequences, split)
     if not skill.mean_csi("network") > skill.mean_csi("persistence"):
         raise StormlensError(
             f"The U-Net does not beat persistence on held-out {split.unit}s (mean CSI "

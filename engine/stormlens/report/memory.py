@@ -24,7 +24,9 @@ SEAL_BYTES = 32
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    """Of plain values and pydantic models."""
+    text = json.dumps(parts, sort_keys=True, default=lambda model: model.model_dump(mode="json"))
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 class KeptCounts:

@@ -44,11 +44,11 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 class Forecast(Select):
     frames: int = Field(4, ge=1, le=256)
-    """In the network's input."""
+    """Frames in the network's input."""
     frame_step: Minutes | None = None
-    """Minutes between them. Default: the archive's step, or a multiple that reaches 5."""
+    """Minutes between frames. Default: the archive's step, or a multiple that reaches 5."""
     lead: Minutes | None = None
-    """Minutes from the last of them to the forecast. Default: 30."""
+    """Minutes from the last frame to the forecast. Default: 30."""
     thresholds: Annotated[
         tuple[Annotated[float, Field(gt=0, le=1000)], ...], SOME, AfterValidator(_ascending)
     ] = (0.1, 1.0, 5.0)
@@ -59,7 +59,7 @@ class Forecast(Select):
 
 class TrainNowcast(Forecast):
     training_steps: int = Field(1500, ge=1, le=10_000_000)
-    """Of the U-Net, each on 16 crops."""
+    """Steps of the U-Net's training, each on 16 crops."""
     seed: Seed = 0
     """Seeds the choice of held-out days, and the training."""
 
@@ -72,13 +72,13 @@ class Interface(Frozen):
     layer_part: int | None = Field(None, ge=0, le=1000)
     """Which of the layer's tensors, from 0. Default: the first map."""
     layer_axes: Axes | None = None
-    """Its axes, such as bthwc, where its shape leaves doubt."""
+    """The layer's axes, such as bthwc, where its shape leaves doubt."""
     layout: Annotated[Axes, AfterValidator(_with_time)] = "bthw"
     """The input's axes: batch, time, height, width, and perhaps one channel."""
     transform: Literal["rate", "log1p", "dbz"] = "rate"
     """The input is mm/h, its log1p, or Marshall-Palmer dBZ from 0."""
     input_mean: float = 0.0
-    """Taken from the input after that."""
+    """Subtracted from the transformed input."""
     input_std: float = Field(1.0, gt=0)
     """What the input is then divided by."""
     forecasts: Literal["rate", "logits", "probabilities"] = "rate"
@@ -104,25 +104,25 @@ class Segmenting(Frozen):
 
 class Discover(Segmenting, Interface, TrainNowcast):
     network: Factory | None = None
-    """Your own: a function that builds it. Default: stormlens's U-Net."""
+    """A function that builds yours, also as FILE.py:factory. Default: stormlens's U-Net."""
     seed: Seed = 0
     """Seeds the steps after the segments."""
     network_seed: Seed = 0
     """Seeds the choice of held-out days, and the U-Net."""
     latent: int = Field(32, ge=2, le=1024)
-    """Dimensions of the space pre."""
+    """Dimensions of the autoencoder's code."""
     mask: float = Field(0.5, ge=0.05, le=0.95)
     """Share of a vector's patches that the autoencoder must fill in."""
     epochs: int = Field(10, ge=1, le=100_000)
-    """Of the autoencoder, each of 32,768 vectors."""
+    """Epochs of the autoencoder, each of 32,768 vectors."""
     blends: int = Field(24_000, ge=0, le=100_000)
     """Most pairs of systems to lay over each other, to learn what an overlap looks like."""
     clusters: int = Field(32, ge=2, le=256)
-    """Of the first k-means, before any are merged."""
+    """Clusters of the first k-means, before any are merged."""
     neighbourhood: float = Field(0.08, ge=0.001, le=0.5)
     """Share of the systems that count as one's neighbours. Less gives more concepts."""
     cluster_steps: int = Field(3200, ge=4, le=1_000_000)
-    """Of the deep clustering."""
+    """Steps of the deep clustering."""
     directions: int = Field(1999, ge=19, le=20_000)
     """Random directions that each concept's influence is tested against."""
 
@@ -134,13 +134,13 @@ class Apply(Select):
 
 class Similar(Frozen):
     time: Time
-    """Of the case, UTC."""
+    """When the system was seen, UTC."""
     segment: int | None = Field(None, ge=1)
     """Its number at that time. Default: the largest."""
     at: Place | None = None
     """Instead: the system nearest to LATITUDE,LONGITUDE."""
     space: Literal["z", "soft"] = "z"
-    """Of the distances. soft keeps little but the concepts."""
+    """Compare the layer's activations (z), or little but the concepts (soft)."""
     count: int = Field(10, ge=1, le=10_000)
     """Analogues to find, each from an event of its own."""
     apart: float | None = Field(None, ge=0, le=1e6)
@@ -155,6 +155,6 @@ class Similar(Frozen):
 
 class Survey(Frozen):
     questions: int = Field(20, ge=1, le=500)
-    """On the discovered concepts, and as many on the labelled ones."""
+    """Questions on the discovered concepts, and as many on the labelled ones."""
     seed: Seed = 0
     """Seeds the choice of pictures."""
