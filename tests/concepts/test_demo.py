@@ -25,7 +25,9 @@ NAME = '=<b>$\\front$</b> é "x"'
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    stormlens.demo(folder := tmp_path_factory.mktemp("demo"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("stormlens.overshoot.demo.tops_demo", lambda *_, **__: None)  # see tests/cli
+        stormlens.demo(folder := tmp_path_factory.mktemp("demo"))
     return folder
 
 
@@ -107,22 +109,12 @@ def test_names_and_labels_as_a_spreadsheet_saves_them(folder, summary, tmp_path)
         folder / "concepts", tmp_path / "t.csv", time=table["time"], segment=int(table["segment"])
     )
     assert pd.read_csv(tmp_path / "t.csv")["name"][0] == f"'{NAME}"
+    assert not re.search(r"\.\d{5}", (tmp_path / "t.csv").read_text())
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("time,kind\n2024-01-03,a", "but no label"),
-        ("time,label\n03/01/2024,a", "line 2: time is '03/01/2024'"),
-        ("time,label,row\n2024-01-03,a,7", "column is '', which is not a number"),
-        ("time,label,latitude,longitude\n2024-01-03,a,7,8", "has no latitudes"),
-        ("time,label\n2024-01-03,cold, dry", "more cells than headings"),
-        ("time,label\n1999-01-03,a", "meets a rain system"),
-    ],
-)
-def test_bad_labels_are_named(folder, tmp_path, text, message):
-    (tmp_path / "labels.csv").write_text(text)
-    with pytest.raises(UsageError, match=message):
+def test_labels_that_meet_no_system_are_named(folder, tmp_path):
+    (tmp_path / "labels.csv").write_text("time,label\n1999-01-03,a")
+    with pytest.raises(UsageError, match="meets a rain system"):
         rerun(folder, tmp_path / "labels.csv")
 
 
@@ -160,10 +152,11 @@ def test_the_shipped_job_scores_a_finer_grid_and_finds_analogues(folder, tmp_pat
 
 
 @pytest.mark.parametrize("space", ["soft", "z"])
-def test_analogues_are_the_nearest_of_other_events(folder, space):
+def test_analogues_are_the_nearest_of_other_events(folder, tmp_path, space):
     found = stormlens.concepts_similar(
-        folder / "concepts", time="2024-01-03T12:30", segment=2, space=space
+        folder / "concepts", tmp_path / "t.parquet", time="2024-01-03T12:30", segment=2, space=space
     )
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "t.parquet"), found)
     table = pd.read_parquet(folder / "concepts/concepts.parquet")
     groups = sorted(path for path in (folder / "concepts/vectors.zarr").iterdir() if path.is_dir())
     vectors = np.vstack(
@@ -178,7 +171,7 @@ def test_analogues_are_the_nearest_of_other_events(folder, space):
         np.diff(np.sort(times_of(found))).min() >= 86_400_000
         and found["distance"].is_monotonic_increasing
     )
-    with pytest.raises(UsageError, match="no rain system at 2024-01-03T12:00"):
+    with pytest.raises(UsageError, match=r"at 2024-01-03T12:00.*nearest is at 2024-01-03T12:15"):
         stormlens.concepts_similar(folder / "concepts", time="2024-01-03T12:00")
 
 

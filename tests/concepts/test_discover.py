@@ -11,7 +11,7 @@ import torch
 
 import stormlens
 from stormlens import StormlensError, UsageError
-from stormlens.concepts import arms, autoencoder
+from stormlens.concepts import arms, autoencoder, influence
 from stormlens.concepts.demo import write_planted
 from stormlens.nowcast import loading
 from stormlens.nowcast.compute import seeded
@@ -69,10 +69,13 @@ def test_a_users_network_gets_an_atlas_and_its_skill(first):
     assert len(pd.read_parquet(first.folder / "atlas/concepts.parquet")) == summary.systems
 
 
-def test_a_changed_setting_reruns_only_what_follows_it(again, tmp_path):
+def test_a_changed_setting_reruns_only_what_follows_it(again, tmp_path, monkeypatch):
     before = snapshot(tmp_path / "atlas")
     assert not again().seconds and snapshot(tmp_path / "atlas") == before
+    monkeypatch.setattr(influence, "FEWEST_SYSTEMS", 10_000)
     assert again(directions=39).seconds.keys() == {"influence", "atlas"}
+    page = (tmp_path / "atlas/index.html").read_text()
+    assert "not tested" in page and "no change" not in page
     (tmp_path / "atlas/names.csv").write_text("concept,name\n1,fronts\n")
     made = again(cluster_steps=100)
     assert made.seconds.keys() - {"initial"} == {"clusterer", *AFTER_CLUSTERING}
@@ -164,6 +167,14 @@ def test_an_outage_within_a_box_is_not_assessed(first, tmp_path):
     assert -2 < found["latitude"] < -0.5 and 0.3 < found["longitude"] < 1.4
     with pytest.raises(UsageError, match="km away"):
         stormlens.concepts_similar(places[0], at=(46, 11), **case)
+
+
+def test_a_survey_finds_an_archive_that_has_moved(first, tmp_path):
+    places = shutil.copytree(first.folder / "atlas", tmp_path / "atlas"), tmp_path / "survey"
+    with pytest.raises(UsageError, match=r"no longer there\. Give archive"):
+        stormlens.concepts_survey(*places)
+    survey = stormlens.concepts_survey(*places, archive=first.folder / "radar", questions=2)
+    assert survey.questions == 2
 
 
 def test_apply_runs_no_code_that_only_the_folder_names(first, tmp_path):

@@ -246,3 +246,14 @@ def test_skill_is_counted_where_radar_saw_and_with_the_layer_blanked(tmp_path):
     for name, count in stormlens.contingency(now, later).items():
         assert getattr(by_name["network"], name) == getattr(by_name["persistence"], name) == count
     assert by_name["network"].not_assessed and by_name["blanked"].csi == 0
+
+
+def test_a_factorys_file_as_windows_saves_it(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)  # restores the path, to which a factory's folder is added
+    source = "\ufefffrom torch import nn\r\ndef build():\r\n    return nn.Conv2d(4, 3, 1)\r\n"
+    for name in ("mon réseau.py", "net.v2.py"):
+        (tmp_path / name).write_bytes(source.encode())
+    built = loading.build_users(*loading.locate(f"{tmp_path}/mon réseau.py:build"), None)
+    assert built.out_channels == 3
+    with pytest.raises(UsageError, match="Rename it"):
+        loading.locate(f"{tmp_path}/net.v2.py:build")

@@ -102,7 +102,7 @@ def score_answers(folder: Storage, key: Key, answers: Sources) -> Surveyed:
 
 def _read_sheet(file: Path, key: Key) -> dict[int, str]:
     sheet: dict[int, str] = {}
-    for row in read_rows(file, "a sheet of answers", ["question", "answer"]):
+    for row in read_rows(file, "a table of answers", ["question", "answer"]):
         if row["survey"].lower() not in ("", key.survey):
             raise row.error(f"it answers {row['survey'][:40]}, and this is {key.survey}.")
         number = row.ordinal("question", len(key.questions))

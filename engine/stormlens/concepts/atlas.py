@@ -70,7 +70,7 @@ def atlas_page(
             rows, draw_systems(engine, archive, table), marked, strict=True
         )
     }
-    titles = [f"{c.number} {c.name}".strip() for c in found.concepts]
+    names = [concept.name for concept in found.concepts]
     label_names, synthetic = [match.label for match in found.labels], found.synthetic
     figures = {
         "arms": {
@@ -79,7 +79,7 @@ def atlas_page(
             )
             for name in ARM_NAMES
         },
-        "cosines": concept_figures.cosines(found.cosines, titles, synthetic),
+        "cosines": concept_figures.cosines(found.cosines, names, synthetic),
         "curve": concept_figures.learning_curve(found.curve, synthetic),
         "label_cosines": found.label_cosines
         and concept_figures.cosines(found.label_cosines, label_names, synthetic),

@@ -20,7 +20,7 @@ from stormlens.settings import Time
 
 MOST_LABELS, MOST_ROWS, LONGEST_LABEL = 64, 200_000, 200
 DAY_MS = 1440 * MINUTE_MS
-MIDNIGHT = re.compile(r"\d:\d|[T ]00", re.IGNORECASE)  # as a time of day, not as a bare date
+CLOCK = re.compile(r"\d:\d|[T _]00|\d{8}-?00", re.IGNORECASE)  # tells midnight from a bare date
 PLACE_WORDS = {"lat", "latitude", "lon", "lng", "longitude", "x", "y", "col"}
 _TIME = TypeAdapter(Time)
 
@@ -93,21 +93,20 @@ def read_labels(file: PathLike, plane: Plane, step_minutes: float) -> Labels:
 
 
 def _period(row: Row, step_minutes: float) -> tuple[float, float]:
-    def milliseconds(heading: str) -> float:
-        try:
-            return (
-                _TIME.validate_python(row[heading].removesuffix("UTC").strip()).timestamp() * 1000
-            )
-        except ValidationError:
-            raise row.error(
-                f"{heading} is {row[heading][:40]!r}. Give time, or start and end, as 2016-06-11 "
-                "or 2016-06-11 16:50, in UTC."
-            ) from None
-
     if not row["start"] and not row["end"]:
-        time, half = milliseconds("time"), step_minutes * MINUTE_MS / 2
-        is_frame = time % DAY_MS or MIDNIGHT.search(row["time"])
+        if not row["time"]:
+            raise row.error("it has no time. Fill in a column headed time, or start and end.")
+        time, half = _milliseconds(row, "time"), step_minutes * MINUTE_MS / 2
+        is_frame = time % DAY_MS or CLOCK.search(row["time"])
         return (time - half, time + half) if is_frame else (time, time + DAY_MS)
-    if (start := milliseconds("start")) >= (end := milliseconds("end")):
+    if (start := _milliseconds(row, "start")) >= (end := _milliseconds(row, "end")):
         raise row.error("start must come before end, which is exclusive.")
     return start, end
+
+
+def _milliseconds(row: Row, heading: str) -> float:
+    try:
+        return _TIME.validate_python(row[heading].removesuffix("UTC").strip()).timestamp() * 1000
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise row.error(f"{heading} is {row[heading][:40]!r}: {cause}.") from None

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import JsonValue, ValidationError
 
 from stormlens.archive.storage import PathLike, Storage
-from stormlens.archive.store import Store, followed, is_store, open_store
+from stormlens.archive.store import Store, followed, open_store, storage_at
 from stormlens.concepts.arms import Arm
 from stormlens.concepts.graph import ClusterTest
 from stormlens.concepts.influence import Influence
@@ -103,7 +103,7 @@ class Discovery(Frozen):
 
     def open_archive(self, folder: Storage, given: PathLike | None) -> Store:
         """By default the one that it was made from, as seen from its `folder`."""
-        if not given and not is_store(given := followed(self.archive, folder.root)):
+        if not given and storage_at(given := followed(self.archive, folder.root)).is_vacant():
             raise UsageError(
                 f"{folder.root} was made from {given}, which is no longer there. Give archive."
             )

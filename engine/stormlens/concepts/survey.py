@@ -146,5 +146,5 @@ def _questions(
             return asked
     raise StormlensError(
         f"The {kind} concepts are too thin for a survey: one must have systems in three events, "
-        "and another in a fourth."
+        "and another in a fourth. Add days to the labels, or to the archive."
     )

@@ -14,7 +14,7 @@ from stormlens.report.figures import data_url, new_figure
 
 _PAIRS = [to_hex(matplotlib.colormaps["tab20"](n)) for n in range(20)]
 COLOURS = _PAIRS[::2] + _PAIRS[1::2]
-LONGEST_TICK, MOST_ANNOTATED = 24, 12
+LONGEST_TICK, MOST_ANNOTATED = 18, 12
 
 
 def clusters(points: Array, labels: Array, synthetic: bool) -> str:
@@ -27,18 +27,18 @@ def clusters(points: Array, labels: Array, synthetic: bool) -> str:
 
 
 def cosines(matrix: Sequence[Sequence[float]], names: Sequence[str], synthetic: bool) -> str:
-    figure, axes = new_figure(4.6, 3.9)
-    image = axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
-    ticks = [printable(n if len(n) <= LONGEST_TICK else f"{n[: LONGEST_TICK - 1]}…") for n in names]
-    style = {"fontsize": 9, "parse_math": False}
-    slanted = {"rotation": 40, "ha": "right"} if max(map(len, ticks)) > 2 else {}
-    axes.set_xticks(range(len(ticks)), ticks, **style | slanted)  # type: ignore[arg-type]
-    axes.set_yticks(range(len(ticks)), ticks, **style)  # type: ignore[arg-type]
-    size = min(48 / len(ticks) + 2, 9)
+    """Only the rows are named, which leaves room for the cells. Numbers tie them to the columns."""
+    figure, axes = new_figure(4.6, 3.6)
+    image = axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
+    short = [printable(n if len(n) <= LONGEST_TICK else f"{n[: LONGEST_TICK - 1]}…") for n in names]
+    ticks = [f"{number} {name}".strip() for number, name in enumerate(short, 1)]
+    size = min(36 / len(ticks) + 2, 9)
+    axes.set_xticks(range(len(ticks)), [str(n + 1) for n in range(len(ticks))], size=max(size, 6))
+    axes.set_yticks(range(len(ticks)), ticks, size=max(size, 7), parse_math=False)
     for (row, column), value in np.ndenumerate(matrix if len(ticks) <= MOST_ANNOTATED else []):
         ink = "white" if abs(value) > 0.6 else "black"
         axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size=size, color=ink)
-    figure.colorbar(image, label="cosine", shrink=0.8)
+    figure.colorbar(image, ticks=[-1, 0, 1], aspect=30)
     with warnings.catch_warnings():  # a name that the font cannot draw is in the page's text too
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         return data_url(figure, synthetic)
