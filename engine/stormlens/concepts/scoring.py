@@ -83,7 +83,7 @@ def _models(scoring: Scoring) -> tuple[Clusterer, Probes]:
 def _tally(memberships: Array) -> Tally:
     members, count = memberships >= MEMBER, memberships.shape[1]
     strongest = np.bincount(memberships.argmax(axis=1), minlength=count)
-    return Tally(strongest, members.sum(axis=0), (members.sum(axis=1) > 1).sum())
+    return Tally(strongest, members.sum(axis=0), int((members.sum(axis=1) > 1).sum()))
 
 
 def score_parts(engine: Engine, job: Scoring, parts: list[Extracted]) -> Tally:
@@ -95,4 +95,5 @@ def score_parts(engine: Engine, job: Scoring, parts: list[Extracted]) -> Tally:
         for done, tally in zip(parts, results, strict=True):
             tallies.append(tally)
             advance(done.systems)
-    return Tally(*(np.sum(counts, axis=0) for counts in zip(*tallies, strict=True)))
+    systems, members, overlaps = zip(*tallies, strict=True)
+    return Tally(np.sum(systems, axis=0), np.sum(members, axis=0), sum(overlaps))

@@ -153,7 +153,7 @@ def _save(table: pd.DataFrame, output: PathLike) -> None:
     if (path := local_path(output)).suffix.lower() == ".parquet":
         content = table_bytes(table)
     else:
-        reals = table.select_dtypes("floating").astype(float).round(4)
+        reals = table.select_dtypes("float32").astype(float).round(4)
         times = [time_text(time) for time in times_of(table)]
         content = frame_csv_bytes(table.assign(time=times, **dict(reals)))
     replace_files({path: content})

@@ -103,11 +103,12 @@ class Discovery(Frozen):
 
     def open_archive(self, folder: Storage, given: PathLike | None) -> Store:
         """By default the one that it was made from, as seen from its `folder`."""
-        if not given and storage_at(given := followed(self.archive, folder.root)).is_vacant():
+        place = given or followed(self.archive, folder.root)
+        if not given and storage_at(place).is_vacant():
             raise UsageError(
-                f"{folder.root} was made from {given}, which is no longer there. Give archive."
+                f"{folder.root} was made from {place}, which is no longer there. Give archive."
             )
-        return open_store(given, "radar")
+        return open_store(place, "radar")
 
 
 def read_summary(folder: Storage) -> Discovery:

@@ -21,7 +21,7 @@ def clusters(points: Array, labels: Array, synthetic: bool) -> str:
     """Black dots are in no cluster."""
     figure, axes = new_figure(2.4, 2.4)
     colours = [COLOURS[n % len(COLOURS)] if n >= 0 else "black" for n in labels]
-    axes.scatter(*points.T, s=np.where(labels < 0, 1.5, 6), c=colours, linewidths=0)
+    axes.scatter(points[:, 0], points[:, 1], np.where(labels < 0, 1.5, 6), colours, linewidths=0)
     axes.set_axis_off()
     return data_url(figure, synthetic)
 
