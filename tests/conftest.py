@@ -12,6 +12,7 @@ from stormlens.report import page
 from tests.support.pictures import sketch
 from tests.support.real import DATA
 
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # else PyTorch spins on the other test's core
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=["generate"]
 )

@@ -288,3 +288,12 @@ def test_box_means_weigh_pixels_by_their_part_in_the_box(seed):
     wanted = np.nanmean(inside) if np.isfinite(inside).any() else np.nan
     found = box_means(image, np.array([[left / 28, top / 20, right / 28, bottom / 20]]))
     np.testing.assert_allclose(found, [wanted], rtol=1e-5)
+
+
+def test_a_job_checks_and_describes_the_store(biased, copy, tmp_path):
+    steps = (
+        f"[[steps]]\ncommand = '{name}'\nstore = '{copy}/maps'\n" for name in ("check", "info")
+    )
+    (job := tmp_path / "job.toml").write_text("".join(steps))
+    stormlens.run(job, dry_run=True)
+    assert stormlens.run(job).steps[0].scenes == COUNT

@@ -5,7 +5,8 @@ import os
 import shutil
 import socket
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,8 @@ import filelock
 
 from stormlens.archive.storage import LARGEST_DOCUMENT_BYTES, LOCK, SCRATCH, Content, Storage
 from stormlens.errors import StormlensError
+
+MOST_SYNCED_TOGETHER = 16
 
 
 def replace_files(files: Mapping[Path, Content], scratch: Path | None = None) -> None:
@@ -40,13 +43,18 @@ def replace_files(files: Mapping[Path, Content], scratch: Path | None = None) ->
     _sync(folders)
 
 
-def _sync(paths: Iterable[Path]) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+def _sync(paths: Collection[Path]) -> None:
+    """Side by side, so that one commit of the file system's journal serves many files."""
+    with ThreadPoolExecutor(MOST_SYNCED_TOGETHER) as pool:
+        list((pool.map if len(paths) > 1 else map)(_sync_one, paths))
+
+
+def _sync_one(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
 from stormlens.errors import StormlensError, UsageError
+from stormlens.extras import how_to_install
 
 SCHEME = "s3://"
 NOAA_ENDPOINT = "STORMLENS_NOAA_ENDPOINT_URL"
@@ -147,7 +148,7 @@ def _requesting(url: str) -> Iterator[tuple[Any, str, str]]:
         from botocore import exceptions
         from urllib3.exceptions import SSLError
     except ImportError:
-        raise UsageError(f"{url} needs the s3 extra: pip install 'stormlens[s3]'.") from None
+        raise UsageError(f"S3 needs botocore. {how_to_install('s3')}") from None
     try:
         setup = tuple(os.environ.get(name) for name in ("AWS_ENDPOINT_URL", "AWS_PROFILE"))
         with _MAKING_A_CLIENT:

@@ -131,6 +131,16 @@ def open_store(path: PathLike, *kinds: Kind) -> Store:
     return Store(storage, manifest)
 
 
+def holds_maps(path: PathLike) -> bool:
+    """Whether it is a saliency store, which has no scenes to choose from."""
+    try:
+        if is_store(path):
+            read_manifest(storage_at(path))
+    except SaliencyStoreError:
+        return True
+    return False
+
+
 def is_synthetic(path: PathLike) -> bool:
     return is_store(path) and open_store(path).manifest.synthetic
 

@@ -1,8 +1,8 @@
 """A command's flags, made from its settings model. Values stay text, for the model to judge."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, get_args, get_origin
 
 import click
 from pydantic.fields import FieldInfo
@@ -18,13 +18,11 @@ METAVARS = {
     "features": "NAME,...",
     "distances": "N,...",
     "angles": "DEG,...",
-    "combine": "pooled|mean|separate",
     "now": "TIME",
     "every": "MINUTES",
     "bbox": "W,S,E,N",
     "sector": "NAME",
     "scheduler": "ADDRESS",
-    "device": "cpu|gpu",
     "cloud_height": "KM",
     "flags": "N,N,...",
     "max_zenith": "DEG",
@@ -37,23 +35,13 @@ METAVARS = {
     "thresholds": "MM_H,...",
     "network": "MODULE:FACTORY",
     "layer": "NAME",
-    "transform": "rate|log1p|dbz",
-    "forecasts": "rate|logits|probabilities",
     "time": "TIME",
     "at": "LAT,LON",
-    "space": "z|soft",
     "apart": "HOURS",
-    "method": "permutation|paper",
-    "ands": "elements|all|none",
-    "representation": "binary|numerical",
-    "outputs": "logits|probabilities",
     "block": "COLUMN",
     "question": "NAME",
     "variables": "NAME,...",
     "heavy": "MM_H",
-    "feature_set": "paper|extended",
-    "fitter": "newton|interpret",
-    "part": "both|day|night",
     "tropopause": "K|FILE",
     "tropopause_variable": "NAME",
     "windows": "N,...",
@@ -89,6 +77,10 @@ def _option(name: str, field: FieldInfo) -> Callable[[Command], Command]:
     if field.default is not None and not field.is_required():
         values = field.default if isinstance(field.default, tuple) else (field.default,)
         text = f"{text} Default: {','.join(map(str, values))}."
-    return click.option(
-        flag, metavar=METAVARS.get(name, "N"), help=text, required=field.is_required()
-    )
+    metavar = METAVARS.get(name) or "|".join(_choices(field.annotation)) or "N"
+    return click.option(flag, metavar=metavar, help=text, required=field.is_required())
+
+
+def _choices(annotation: Any) -> Iterator[str]:
+    for part in get_args(annotation):
+        yield from [str(part)] if get_origin(annotation) is Literal else _choices(part)

@@ -127,7 +127,3 @@ def read_summary(folder: Storage) -> Discovery:
             f"{folder.place(SUMMARY)} is damaged, or is not a discovery's. Check the path, or run "
             "`stormlens concepts discover` again."
         ) from None
-
-
-def archive_of(folder: Storage, given: PathLike | None) -> Store:
-    return read_summary(folder).open_archive(folder, given)

@@ -8,7 +8,7 @@ import numpy as np
 
 from stormlens.archive.folders import folder_at
 from stormlens.archive.schema import CONVECTION, NO_TIME
-from stormlens.archive.store import Store, is_store, open_store
+from stormlens.archive.store import Store, holds_maps, is_store, open_store
 from stormlens.jobs import steps
 from stormlens.jobs.step import SceneStep, Step
 from stormlens.jobs.times import in_words
@@ -35,7 +35,7 @@ def newest(step: Step) -> Newest:
             labels = label_store(store, step.labels)
         case steps.Train():
             store = labels = open_store(step.archive)
-        case steps.Check() | steps.OfDetections():
+        case steps.Check() | steps.OfDetections() if not holds_maps(step.store):
             store, labels = open_store(step.store), None
         case steps.Compare(labels=str(archive)) | steps.Edit(archive=str(archive)):
             store = labels = open_store(archive)
@@ -44,9 +44,10 @@ def newest(step: Step) -> Newest:
         case steps.SecaSaliency() if is_store(step.sources[0]):
             store, labels = open_store(step.sources[0]), None
         case steps.SecaNowcast():
-            from stormlens.concepts.summary import archive_of
+            from stormlens.concepts.summary import read_summary
 
-            store, labels = archive_of(folder_at(step.discovery), step.archive), None
+            source = folder_at(step.discovery)
+            store, labels = read_summary(source).open_archive(source, step.archive), None
         case _:
             return Newest({}, {})
     by_day = isinstance(step, steps.Features) or (

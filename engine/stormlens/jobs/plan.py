@@ -12,7 +12,14 @@ from stormlens.archive.manifest import Manifest
 from stormlens.archive.placement import stored_versions
 from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import CONVECTION, INFRARED, VISIBLE
-from stormlens.archive.store import Store, is_store, may_be_store, open_store, storage_at
+from stormlens.archive.store import (
+    Store,
+    holds_maps,
+    is_store,
+    may_be_store,
+    open_store,
+    storage_at,
+)
 from stormlens.errors import printable, without_secrets
 from stormlens.jobs import steps
 from stormlens.jobs.file import JobStep
@@ -88,6 +95,8 @@ class _Planner:
         places = (f"{k} {', '.join(v) if isinstance(v, list) else v}" for k, v in given.items())
         planned = PlannedStep(entry.title, "; ".join(places))
         match step:
+            case steps.Check() if holds_maps(step.store):
+                return planned
             case steps.FileStep() | steps.FieldStep():
                 parts = self._writing(step, planned)
                 planned.new = sum(int(part.new.sum()) for part in parts)

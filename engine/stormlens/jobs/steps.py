@@ -212,7 +212,8 @@ class Survey(Step, settings.Survey):
     output: Place
     labels: Place | None = None
     answers: Sources | None = None
-    arguments = ("discovery", "output", "labels", "answers")
+    archive: Place | None = None
+    arguments = ("discovery", "output", "labels", "answers", "archive")
     makes = "survey"
 
 

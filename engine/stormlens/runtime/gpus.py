@@ -4,12 +4,18 @@ from functools import cache
 from importlib.util import find_spec
 
 from stormlens.errors import UsageError
+from stormlens.extras import how_to_install
 
 KERNEL_LIBRARIES = {"cupy": "CuPy", "numba_cuda": "numba-cuda"}
 SEGMENT_LIBRARIES = {"cucim": "cuCIM"}
-KMEANS_LIBRARIES = {"cupy": "CuPy", "cuml": "cuML"}
+KMEANS_LIBRARIES = {
+    "cupy": "CuPy",
+    "cuml": "cuML",
+    "dask_cudf": "dask-cudf",
+    "raft_dask": "raft-dask",
+}
 CLUSTER_LIBRARIES = {"dask_cuda": "dask-cuda"}
-INSTALL = "Run `pip install 'stormlens[gpu]'`, or use --device cpu."
+INSTALL = f"{how_to_install('gpu')} Or use --device cpu."
 NO_DRIVER = 35  # cudaErrorInsufficientDriver
 
 

@@ -17,7 +17,7 @@ from stormlens.concepts.cases import draw_systems
 from stormlens.concepts.parts import CONCEPTS, Part, stored_parts, times_of
 from stormlens.concepts.stages import key_of
 from stormlens.concepts.subject import discovered_network, discovered_view, view_for
-from stormlens.concepts.summary import Discovery, archive_of, read_summary
+from stormlens.concepts.summary import Discovery, read_summary
 from stormlens.concepts.systems import EDGES, cell_boxes
 from stormlens.errors import StormlensError, UsageError
 from stormlens.nowcast.compute import torch_threads
@@ -61,7 +61,7 @@ def seca_nowcast(
     chosen, source = parse(StudyNowcast, settings), folder_at(discovery)
     require_saliency(chosen, saliency)
     found, maps = read_summary(source), Maps.at(saliency) if saliency else None
-    store = archive_of(source, archive)
+    store = found.open_archive(source, archive)
     view, thresholds = _view(store, found, applied, chosen), found.network.thresholds
     if (heavy := chosen.heavy or thresholds[-1]) not in thresholds:
         listed = ", ".join(f"{threshold:g}" for threshold in thresholds)
