@@ -4,13 +4,13 @@ INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -
 
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of processes
 
-.PHONY: demo test lint bench scale resolve schemas
+.PHONY: demo test lint bench scale resolve schemas .venv/newest
 
 demo: .venv/base
 	$(BIN)/stormlens demo demo
 
-test: .venv/dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test: .venv/dev $(if $(NEWEST),.venv/newest)
+	$(if $(NEWEST),PYTHONPATH=$(CURDIR)/.venv/newest) $(BIN)/pytest --numprocesses 2 --dist loadfile
 	PYTHONPATH=tests/gpu/no_card $(BIN)/pytest --numprocesses 2 --dist loadfile tests/gpu
 
 lint: .venv/dev
@@ -20,6 +20,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: .venv/dev
+	$(BIN)/python -m bench
 	$(BIN)/python -m bench.overshoot
 	$(BIN)/python -m bench.research
 	$(BIN)/python -m bench.fields
@@ -47,3 +48,8 @@ $(BIN)/uv:
 	$(INSTALL) --editable '.[dev]'
 	$(INSTALL) --no-deps cucim-cu13  # tests only read it, and its CUDA libraries are a gigabyte
 	touch $@ .venv/base
+
+# dask-cuda holds Dask back in .venv, but a base install gets the newest.
+.venv/newest: .venv/dev
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --target $@ --upgrade --no-deps \
+		dask distributed xarray zarr

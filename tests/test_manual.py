@@ -88,7 +88,7 @@ def test_every_report_works_offline_wide_and_narrow(folder, browser):
 
 def test_a_survey_filled_in_a_browser_is_scored(folder, browser, tmp_path):
     with browser.new_context(offline=True) as context:
-        (page := context.new_page()).goto((folder / "survey/index.html").as_uri())
+        (page := context.new_page()).goto((folder / "survey/questionnaire.html").as_uri())
         for question in page.locator("fieldset").all():
             question.get_by_role("radio").first.check()
         with page.expect_download() as saved:
@@ -96,7 +96,7 @@ def test_a_survey_filled_in_a_browser_is_scored(folder, browser, tmp_path):
         saved.value.save_as(answers := tmp_path / "answers.csv")
         asked = page.locator("fieldset").count()
     scored = stormlens.concepts_survey(folder / "atlas", folder / "survey", answers=answers)
-    assert scored.scores["answers"].sum() == asked > 0
+    assert (scored.questions, scored.respondents, scored.unanswered) == (asked, 1, 0)
 
 
 def test_the_browser_sees_what_is_wrong(browser, tmp_path):
