@@ -1,6 +1,6 @@
 """Every command through every interface, beside a script that does its work, or beside its floor.
 
-Usage: python -m bench [PART...] [--rounds 3] [--work DIR]
+Usage: python -m bench [PART...] [--rounds 1] [--work DIR]
 """
 
 import json
@@ -13,15 +13,17 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from signal import SIGCONT, SIGSTOP
+from unittest.mock import patch
 
 import click
 
 import stormlens
 from bench import peer
 from bench.cases import Cases
-from bench.timing import in_turns, python, run_parts
+from bench.timing import in_turns, python, run_parts, seconds
 from stormlens.cli.commands import root
 from tests.support.processes import dask_cluster
+from tests.support.real import DATA
 
 PARTS = ("start", "abi", "detect", "radar", "models", "stores", "concepts", "seca")
 PEER_OF = {"Python": "warm", "cluster": "warm", "command": "cold", "job file": "cold"}
@@ -48,6 +50,18 @@ class Table:
     def start(self):
         took = in_turns({"help": lambda _: python("-m", "stormlens", "--help")}, 3 * self._rounds)
         yield f"{'--help':<76}{took['help']:>8.2f}{' !' * (took['help'] > 0.3)}"
+        detect = (
+            "-m",
+            "stormlens",
+            "ot",
+            "detect",
+            DATA / "abi/supercells",
+            "-o",
+            self._work / "1st",
+        )
+        with patch.dict(os.environ, NUMBA_CACHE_DIR=str(self._work / "kernels")):
+            compiling = seconds(partial(python, *detect))
+        yield f"{'ot detect':<19}{'1 scene, first run ever':<57}{compiling:>8.2f}"
 
     def _row(self, case):
         name = case.command.removesuffix(" --model")
@@ -83,7 +97,10 @@ class Table:
             if case.copy_of:
                 shutil.copytree(case.copy_of, output, copy_function=os.link)
 
-        took = in_turns(sides, self._rounds, tidy)
+        took = in_turns(sides, self._rounds, tidy, cold=("command", "job file", "cold"))
+        warm = {name: sides[name] for name in ("Python", "cluster", "warm") if name in sides}
+        if max(took[name] for name in warm) < 1:  # such calls vary most
+            took |= in_turns(warm, 5 * self._rounds, tidy, cold=warm)
         cells = "".join(
             _cell(took.get(own), took.get(its), case.least) for own, its in PEER_OF.items()
         )
@@ -129,4 +146,4 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     os.environ["DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL"] = "1 day"  # they are stopped for long
     with running:
-        run_parts(Table, PARTS, __doc__, 5, HEADING)
+        run_parts(Table, PARTS, __doc__, 5, HEADING, rounds=1)

@@ -20,14 +20,15 @@ def seconds(function):
     return time.perf_counter() - started
 
 
-def in_turns(sides, rounds, tidy=lambda: None):
-    """Median seconds of each side, after one untimed call. Sides take the round's number."""
+def in_turns(sides, rounds, tidy=lambda: None, cold=()):
+    """Median seconds of each side, after one untimed call unless `cold`. Sides take the round."""
     times = {name: [] for name in sides}
     for number in range(rounds + 1):
         for name, side in sides.items():
-            tidy()
-            times[name].append(seconds(lambda side=side, number=number: side(number)))
-    return {name: statistics.median(values[1:]) for name, values in times.items()}
+            if number or name not in cold:
+                tidy()
+                times[name].append(seconds(lambda side=side, number=number: side(number)))
+    return {name: statistics.median(values[-rounds:]) for name, values in times.items()}
 
 
 def require(condition, message):
@@ -63,11 +64,11 @@ def machine():
     return f"{name}, {os.cpu_count()} cores, Python {platform.python_version()}"
 
 
-def run_parts(suite, parts, about, gigabytes, *headings):
+def run_parts(suite, parts, about, gigabytes, *headings, rounds=3):
     """The command line of a suite whose parts are methods that yield rows."""
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=rounds)
     parser.add_argument("--work", help=f"where to put about {gigabytes} GB for the run")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.work) as folder:

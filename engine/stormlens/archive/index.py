@@ -54,6 +54,8 @@ class Index:
 
     def lost_layers(self, slots: Array) -> Array:
         """Bits of the layers that are damaged in each slot's chunk."""
+        if not self.lost:
+            return np.zeros(len(slots), np.uint16)
         numbers = (slots // self.sector.chunk[0]).tolist()
         return np.array([self.lost.get(number, 0) for number in numbers], np.uint16)
 

@@ -73,7 +73,7 @@ class Placement:
         beyond = np.arange(count + per_chunk) + index.length
         free = np.append(np.flatnonzero(layers == 0), beyond)
         slots = previous_slots.copy()
-        slots[moving] = (free[index.lost_layers(free) == 0] if index.lost else free)[:count]
+        slots[moving] = free[index.lost_layers(free) == 0][:count]
         padded = np.pad(layers, (0, len(beyond) + -(index.length + count) % per_chunk))
         by_chunk = np.bitwise_or.reduce(padded.reshape(-1, per_chunk), axis=1)
         neighbours = by_chunk[slots // per_chunk] & ~(renewed * ~moving)

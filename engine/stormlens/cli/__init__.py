@@ -59,6 +59,6 @@ def main() -> NoReturn:
     # Imports make many lasting objects, which the collector would go through again and again.
     gc.set_threshold(50_000)
     code = run()
-    if "torch" not in sys.modules:  # frozen, its extensions would report leaks at exit
+    if "triton" not in sys.modules:  # frozen, it would report leaks at exit
         gc.freeze()
     sys.exit(code)

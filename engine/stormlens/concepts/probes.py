@@ -4,9 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
-from sklearn.utils.extmath import randomized_svd
 
 from stormlens.concepts.sample import Sample
 from stormlens.kernels.jit import Array
@@ -27,6 +24,8 @@ class Ridge:
     """Least squares on fixed vectors, so that thousands of sets of labels cost one product."""
 
     def __init__(self, z: Array) -> None:
+        from sklearn.utils.extmath import randomized_svd  # slow to load, and `apply` fits nothing
+
         values = linear_part(z) - linear_part(z).mean(axis=0)
         spread = values.std(axis=0)
         scale = np.where(spread > 1e-4 * spread.mean(), 1 / np.maximum(spread, 1e-30), 0)
@@ -61,6 +60,8 @@ class ProbeScore(Frozen):
 
 def fit_probes(sample: Sample, members: Array) -> tuple[Probes, list[ProbeScore]]:
     """Directions from the training days, and Platt's scaling from the validation days."""
+    from sklearn.linear_model import LogisticRegression
+
     training, validation, test = map(sample.rows, (TRAINING, VALIDATION, TEST))
     vectors = Ridge(sample.z[training]).directions(members[training])
     along, lines = linear_part(sample.z) @ vectors.T, []
@@ -80,6 +81,8 @@ def fit_probes(sample: Sample, members: Array) -> tuple[Probes, list[ProbeScore]
 
 
 def _score(said: Array, wanted: Array) -> ProbeScore:
+    from sklearn.metrics import roc_auc_score
+
     bins = np.minimum(said * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     return ProbeScore(
         auc=roc_auc_score(wanted, said) if 0 < wanted.sum() < len(wanted) else None,

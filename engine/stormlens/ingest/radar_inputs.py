@@ -87,7 +87,7 @@ class RadarFiles(Inputs):
         frames = self._frames[self._usable(self._frames)]
         chosen = frames["time"].isin(self._chosen()["time"])
         now = frames.assign(settled=frames["settled"] | chosen)[[*KNOWN]]
-        others = self._before[~self._before["url"].isin(now["url"])]
+        others = self._before[~self._before["url"].isin(now["url"].unique())]
         table = pd.concat([others, now[now["version"] != ""]]).sort_values(["url", "time"])
         if not (table := table.reset_index(drop=True).astype(KNOWN)).equals(self._before):
             target.storage.put({SETTLED: table_bytes(table)})

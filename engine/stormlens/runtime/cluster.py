@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 import time
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -108,6 +109,8 @@ def _release() -> str:
 
 @contextmanager
 def connect(settings: Compute) -> Iterator[Cluster]:
+    # A task carries its job, which can hold a table of megabytes. Users can do nothing about that.
+    warnings.filterwarnings("ignore", "Sending large graph", UserWarning, "distributed")
     with _join(settings.scheduler) if settings.scheduler else _start_gpu_workers() as client:
         chosen = sorted(client.nthreads())[:most] if (most := most_workers.get()) else None
         cluster = Cluster(client, settings.scheduler or client.scheduler_info()["address"], chosen)

@@ -70,7 +70,10 @@ def _for_rows(table: Any, given: Any, what: str) -> Any:
     ):
         return given
     indexes = table.index, given.index
-    are_same = all(own.is_unique for own in indexes) and table.index.isin(given.index).all()
+    are_same = (
+        all(own.is_unique for own in indexes)
+        and table.index.difference(given.index, sort=False).empty
+    )
     # Labels that only count the rows may be an order to keep, or may mean nothing.
     if are_same == any(own.equals(pd.RangeIndex(len(own))) for own in indexes):
         raise UsageError(
