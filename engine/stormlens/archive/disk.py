@@ -17,7 +17,7 @@ import filelock
 from stormlens.archive.storage import LARGEST_DOCUMENT_BYTES, LOCK, SCRATCH, Content, Storage
 from stormlens.errors import StormlensError
 
-MOST_SYNCED_TOGETHER = 16
+MOST_SYNCED_ALONE, MOST_SYNCED_TOGETHER = 8, 16
 
 
 def replace_files(files: Mapping[Path, Content], scratch: Path | None = None) -> None:
@@ -46,7 +46,7 @@ def replace_files(files: Mapping[Path, Content], scratch: Path | None = None) ->
 def _sync(paths: Collection[Path]) -> None:
     """Side by side, so that one commit of the file system's journal serves many files."""
     with ThreadPoolExecutor(MOST_SYNCED_TOGETHER) as pool:
-        list((pool.map if len(paths) > 1 else map)(_sync_one, paths))
+        list((pool.map if len(paths) > MOST_SYNCED_ALONE else map)(_sync_one, paths))
 
 
 def _sync_one(path: Path) -> None:
