@@ -294,6 +294,6 @@ def test_a_job_checks_and_describes_the_store(biased, copy, tmp_path):
     steps = (
         f"[[steps]]\ncommand = '{name}'\nstore = '{copy}/maps'\n" for name in ("check", "info")
     )
-    (job := tmp_path / "job.toml").write_text("".join(steps))
+    (job := tmp_path / "job.toml").write_text("last = '3 days'\n" + "".join(steps))
     stormlens.run(job, dry_run=True)
     assert stormlens.run(job).steps[0].scenes == COUNT

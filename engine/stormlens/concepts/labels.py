@@ -106,7 +106,7 @@ def _period(row: Row, step_minutes: float) -> tuple[float, float]:
 
 def _milliseconds(row: Row, heading: str) -> float:
     try:
-        return _TIME.validate_python(row[heading]).timestamp() * 1000
+        return _TIME.validate_python(row[heading].removesuffix("UTC")).timestamp() * 1000
     except ValidationError as error:
         cause = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise row.error(f"{heading} is {row[heading][:40]!r}: {cause}.") from None

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Set
 from typing import Any
 
-from stormlens.archive.store import is_store, open_store, storage_at
+from stormlens.archive.store import holds_maps, is_store, open_store, storage_at
 from stormlens.jobs.step import Step
-from stormlens.jobs.steps import STEPS, Detect, Judging
+from stormlens.jobs.steps import STEPS, Check, Detect, Judging
+from stormlens.settings import Compute
 
 SHARED = {
     name: field
@@ -24,18 +25,23 @@ def inherited(
 
 
 def idle(step: Step, taken: Set[str], earlier: list[Step]) -> Set[str]:
-    """Of the inherited settings, those for a detector that this step does not run."""
+    """Of the inherited settings, those for a detector or scenes that this step does not have."""
+    if isinstance(step, Check) and taken and _kind_at(step.store, earlier) == "saliency":
+        return taken - Compute.model_fields.keys()
     if not isinstance(step, Detect | Judging):
         return set()
     from stormlens.overshoot.method import OF_THE_DETECTOR
 
-    if isinstance(step, Judging) and taken & OF_THE_DETECTOR and _is_finished(step, earlier):
-        return taken & OF_THE_DETECTOR
+    of_detector = taken & OF_THE_DETECTOR
+    if isinstance(step, Judging) and of_detector and _kind_at(step.store, earlier) == "detections":
+        return of_detector
     return taken & ({"tropopause", "tropopause_variable"} if step.model else {"part"})
 
 
-def _is_finished(step: Judging, earlier: list[Step]) -> bool:
+def _kind_at(store: str, earlier: list[Step]) -> str | None:
     made = {storage_at(at).identity: kind for one in earlier for at, kind in one.products().items()}
-    if kind := made.get(storage_at(step.store).identity):
-        return kind == "detections"
-    return is_store(step.store) and open_store(step.store).manifest.kind == "detections"
+    if kind := made.get(storage_at(store).identity):
+        return kind
+    if holds_maps(store):
+        return "saliency"
+    return open_store(store).manifest.kind if is_store(store) else None
