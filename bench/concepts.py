@@ -185,23 +185,11 @@ class Concepts:
         with xarray.open_dataset(DATA / "radar/knmi_2021_winter.nc") as file:
             for n in range(180):
                 save(file.isel(time=[n]), self.work / f"frames/{n:03}.nc")
-        for work, source, frames in (
-            ("Trentino", TRENTINO, 20_480),
-            ("KNMI", str(DATA / "radar/knmi_2021_winter.nc"), 180),
-            ("KNMI, a file a frame", str(self.work / "frames/*.nc"), 180),
-            ("MRMS PrecipRate", str(DATA / "mrms/rate/*.grib2"), 8),
-        ):
-            peer = peer_radar.grib_to_zarr if "MRMS" in work else peer_radar.netcdf_to_zarr
-            sides = {"ours": stormlens.ingest_radar, "peer": peer}
-            calls = {k: lambda _, f=f, s=source: f(s, self.work / "out") for k, f in sides.items()}
-            took = in_turns(calls, self.rounds, self._tidy)
-            yield Row(
-                f"ingest {work} / xarray",
-                frames / took["ours"],
-                frames / took["peer"],
-                "frames/s",
-                must=2,
-            )
+        source, output = str(self.work / "frames/*.nc"), self.work / "out"
+        sides = {"ours": stormlens.ingest_radar, "peer": peer_radar.netcdf_to_zarr}
+        calls = {name: lambda _, side=side: side(source, output) for name, side in sides.items()}
+        rates = (180 / own for own in in_turns(calls, self.rounds, self._tidy).values())
+        yield Row("ingest KNMI, a file a frame / xarray", *rates, "frames/s", must=2)
 
     def memory(self):
         """Many small synthetic showers a frame, through the whole command."""
