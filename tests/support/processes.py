@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -37,6 +38,7 @@ def signal_at(moment, folder, number, counter=None, victim=None):
 
 def _command(arguments, folder, moment, number, counter, environment):
     os.environ.update(environment)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
     update.COMMIT_SECONDS, page._draw = 0, sketch
     signal_at(moment, folder, number, counter)
     sys.argv[1:] = arguments
