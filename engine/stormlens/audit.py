@@ -18,9 +18,9 @@ from stormlens.archive.scenes import StoredScenes
 from stormlens.archive.schema import SEGMENTS, time_text
 from stormlens.archive.sector import Sector, scenes_like_mesoscale
 from stormlens.archive.storage import PathLike
-from stormlens.archive.store import Store, holds_maps, open_store
+from stormlens.archive.store import Store, open_store
 from stormlens.archive.writer import writing
-from stormlens.errors import DamagedStoreError, StormlensError, UsageError
+from stormlens.errors import DamagedStoreError, SaliencyStoreError, StormlensError, UsageError
 from stormlens.kernels.jit import Array
 from stormlens.overshoot.detect import stored_model
 from stormlens.runtime.engine import start_engine
@@ -43,9 +43,10 @@ class Checked:
 def check(store: PathLike, **settings: Any) -> Checked:
     """Raises DamagedStoreError unless all is intact. Settings: `settings.Check`."""
     chosen, faults = parse(Check, settings), _Faults()
-    if holds_maps(store):
+    try:
+        opened = open_store(store)
+    except SaliencyStoreError:
         return _check_maps(store, chosen)
-    opened = open_store(store)
     faults.add(*_model_faults(opened))
     for index in opened.indexes.values():
         faults.add(*_metadata_faults(opened, index))

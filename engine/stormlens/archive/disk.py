@@ -44,9 +44,13 @@ def replace_files(files: Mapping[Path, Content], scratch: Path | None = None) ->
 
 
 def _sync(paths: Collection[Path]) -> None:
-    """Side by side, so that one commit of the file system's journal serves many files."""
+    if len(paths) <= MOST_SYNCED_ALONE:
+        for path in paths:
+            _sync_one(path)
+        return
+    # Side by side, so that one commit of the file system's journal serves many files.
     with ThreadPoolExecutor(MOST_SYNCED_TOGETHER) as pool:
-        list((pool.map if len(paths) > MOST_SYNCED_ALONE else map)(_sync_one, paths))
+        list(pool.map(_sync_one, paths))
 
 
 def _sync_one(path: Path) -> None:

@@ -131,14 +131,12 @@ def open_store(path: PathLike, *kinds: Kind) -> Store:
     return Store(storage, manifest)
 
 
-def holds_maps(path: PathLike) -> bool:
-    """Whether it is a saliency store, which has no scenes to choose from."""
+def kind_at(path: PathLike) -> str | None:
+    """A store's kind, which may also be "saliency"; None where there is no store."""
     try:
-        if is_store(path):
-            read_manifest(storage_at(path))
+        return read_manifest(storage_at(path)).kind if is_store(path) else None
     except SaliencyStoreError:
-        return True
-    return False
+        return "saliency"
 
 
 def is_synthetic(path: PathLike) -> bool:

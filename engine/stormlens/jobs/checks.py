@@ -8,7 +8,7 @@ from typing import Any, cast
 from stormlens.archive.folders import folder_at, require_own_folder
 from stormlens.archive.manifest import Kind
 from stormlens.archive.storage import Storage, local_path
-from stormlens.archive.store import KIND_NAMES, holds_maps, is_store, open_store, storage_at
+from stormlens.archive.store import KIND_NAMES, is_store, kind_at, open_store, storage_at
 from stormlens.archive.writer import require_store_or_vacant
 from stormlens.errors import UsageError
 from stormlens.extras import NO_TORCH, has_torch, require_captum
@@ -40,11 +40,10 @@ def check_inputs(step: Step, ledger: Ledger) -> None:
                 ledger.require_store(step.labels, "archive", "detections")
         case steps.OfDetections():
             ledger.require_store(step.store, "detections")
-        case steps.Check() | steps.Info() if ledger.coming(step.store) == "saliency" or holds_maps(
-            step.store
-        ):
-            pass
-        case steps.FieldStep() | steps.Check() | steps.Info():
+        case steps.Check() | steps.Info():
+            if (ledger.coming(step.store) or kind_at(step.store)) != "saliency":
+                ledger.require_store(step.store)
+        case steps.FieldStep():
             ledger.require_store(step.store)
         case steps.RadarStep():
             ledger.require_store(step.archive, "radar")

@@ -8,7 +8,7 @@ import numpy as np
 
 from stormlens.archive.folders import folder_at
 from stormlens.archive.schema import CONVECTION, NO_TIME
-from stormlens.archive.store import Store, holds_maps, is_store, open_store
+from stormlens.archive.store import Store, is_store, kind_at, open_store
 from stormlens.jobs import steps
 from stormlens.jobs.step import SceneStep, Step
 from stormlens.jobs.times import in_words
@@ -35,7 +35,9 @@ def newest(step: Step) -> Newest:
             labels = label_store(store, step.labels)
         case steps.Train():
             store = labels = open_store(step.archive)
-        case steps.Check() | steps.OfDetections() if not holds_maps(step.store):
+        case steps.Check() if kind_at(step.store) == "saliency":
+            return Newest({}, {})
+        case steps.Check() | steps.OfDetections():
             store, labels = open_store(step.store), None
         case steps.Compare(labels=str(archive)) | steps.Edit(archive=str(archive)):
             store = labels = open_store(archive)

@@ -14,8 +14,8 @@ from stormlens.archive.scenes import Scenes
 from stormlens.archive.schema import CONVECTION, INFRARED, VISIBLE
 from stormlens.archive.store import (
     Store,
-    holds_maps,
     is_store,
+    kind_at,
     may_be_store,
     open_store,
     storage_at,
@@ -95,7 +95,7 @@ class _Planner:
         places = (f"{k} {', '.join(v) if isinstance(v, list) else v}" for k, v in given.items())
         planned = PlannedStep(entry.title, "; ".join(places))
         match step:
-            case steps.Check() if holds_maps(step.store):
+            case steps.Check() if kind_at(step.store) == "saliency":
                 return planned
             case steps.FileStep() | steps.FieldStep():
                 parts = self._writing(step, planned)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Set
 from typing import Any
 
-from stormlens.archive.store import holds_maps, is_store, open_store, storage_at
+from stormlens.archive.store import kind_at, storage_at
 from stormlens.jobs.step import Step
 from stormlens.jobs.steps import STEPS, Check, Detect, Judging
 from stormlens.settings import Compute
@@ -40,8 +40,4 @@ def idle(step: Step, taken: Set[str], earlier: list[Step]) -> Set[str]:
 
 def _kind_at(store: str, earlier: list[Step]) -> str | None:
     made = {storage_at(at).identity: kind for one in earlier for at, kind in one.products().items()}
-    if kind := made.get(storage_at(store).identity):
-        return kind
-    if holds_maps(store):
-        return "saliency"
-    return open_store(store).manifest.kind if is_store(store) else None
+    return made.get(storage_at(store).identity) or kind_at(store)
